@@ -1,0 +1,3 @@
+from f5bench.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,40 @@
+"""The command line. Heavy imports wait until a command runs."""
+
+import ctypes
+import importlib
+import logging
+import platform
+import sys
+from collections.abc import Sequence
+
+from f5bench.cli.parser import build_parser
+from f5bench.core import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system at once, so every layer's output would fault its pages in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 256 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = vars(build_parser().parse_args(words))
+    module, function = arguments.pop("handler")
+    log, handler = logging.getLogger("f5bench"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [handler], False
+    keep_freed_memory()
+    try:
+        getattr(importlib.import_module(f"f5bench.cli.{module}"), function)(arguments, words)
+    except (InputError, OSError) as error:
+        print(f"f5bench: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("f5bench: interrupted; finished work is kept", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,41 @@
+"""From parsed arguments to settings."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from f5bench.config import profile
+from f5bench.config.evaluation import Cases, Evaluation, from_options
+from f5bench.core import InputError, Json, check_name
+
+
+def take_profile(arguments: Json) -> profile.Profile | None:
+    if "params" not in arguments:
+        if "name" in arguments:
+            raise InputError("--name goes with --params")
+        return None
+    if others := [key for key in arguments if key not in ("params", "name")]:
+        raise InputError(f"--params holds every setting, so leave out --{others[0].replace('_', '-')}")
+    return profile.read(Path(arguments["params"]))
+
+
+def evaluation_of(arguments: Json) -> Evaluation:
+    if found := take_profile(arguments):
+        return found
+    if "testset" not in arguments:
+        raise InputError("give --testset: librispeech_pc, mini, or the path of a list")
+    options = dict(arguments)
+    testset, models, folders = options.pop("testset"), options.pop("model", []), options.pop("audio", [])
+    return from_options(testset, models or ([] if folders else [Cases(testset).defaults[0]]), folders, **options)
+
+
+def chosen(arguments: Json, names: Collection[str]) -> list[str]:
+    if "name" not in arguments:
+        return list(names)
+    check_name("name", arguments["name"], names)
+    return [arguments["name"]]
+
+
+def required(arguments: Json, key: str) -> str:
+    if key not in arguments:
+        raise InputError(f"give --{key}")
+    return str(arguments.pop(key))

@@ -1,0 +1,144 @@
+"""Every command's arguments. Their defaults and checks are those of `f5bench.config`."""
+
+from argparse import SUPPRESS, ArgumentParser
+
+from f5bench.core import PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
+
+_REPEATED, _FLAGS = ("--model", "--audio", "--overlap"), ("--json", "--model-only", "--resume", "--recompute")
+
+# Each option with its placeholder and help.
+_CASES = {
+    "--testset": ("NAME_OR_LIST", "librispeech_pc, mini, or the path of a list"),
+    "--data-root": ("DIR", "the folder that holds LibriSpeech/, or that a list's paths start from"),
+    "--lang": ("en|zh", "default: found from the text"),
+    "--limit": ("N", "only the first N cases"),
+}
+_CHECKPOINT = {
+    "--arch": ("NAME", "the architecture of a checkpoint that does not state it, such as F5TTS_v1_Base"),
+    "--vocab": ("FILE", "default: vocab.txt beside the checkpoint, or else the published one"),
+    "--weights": ("ema|live", "default: the EMA where the checkpoint has one"),
+}
+_MODELS = {
+    "--model": ("NAME_OR_FILE", "a model, a checkpoint, a training run, ground-truth or resynthesis; may be repeated"),
+    **_CHECKPOINT,
+    "--vocoder": ("vocos|griffin_lim", "default: the model's own"),
+    "--precision": ("|".join(PRECISIONS), "auto is fp16 on a GPU, and bf16 on a CPU that has it"),
+    "--device": ("auto|cpu|cuda[:N]", "default: auto"),
+}
+_SWEEP = {
+    "--nfe": ("8,16", "steps; default 32"),
+    "--sway": ("S", "default -1; write a list as --sway=-1,0"),
+    "--cfg": ("2", "guidance strength"),
+    "--solver": ("|".join(SOLVER_STAGES), "default euler"),
+    "--schedule": ("|".join(SCHEDULES), "default uniform"),
+    "--speed": ("1", "speaking rate"),
+    "--seed": ("0,1", "default 0"),
+}
+_AUDIO = {"--audio": ("DIR", "score the <id>.wav files in this folder; may be repeated")}
+_JUDGES = {
+    "--metrics": ("wer,sim", "default: both"),
+    "--asr": ("HUB_ID_OR_DIR", "a Whisper model; default: large-v3, or openai/whisper-base for mini"),
+    "--speaker": ("wavlm_ecapa|ecapa_nano", "default: wavlm_ecapa, or ecapa_nano for mini"),
+    "--protocol": ("|".join(PROTOCOLS), "how text is normalised; default f5"),
+}
+_TIMING = {
+    "--prompt-seconds": ("S", "default 3.5"),
+    "--seconds": ("S", "of generated speech; default 10"),
+    "--runs": ("N", "after the warm-up; default 3"),
+    "--model-only": ("", "load no vocoder"),
+}
+_CORPUS = {
+    "--corpus": ("KIND", "csv, ljspeech, librispeech, libritts, emilia, emilia_webdataset or wenetspeech4tts"),
+    "--source": ("PATH", "the corpus's CSV file or folder"),
+    "--for-model": ("NAME_OR_FILE", "use this model's tokeniser, and extend its vocabulary"),
+    "--arch": ("NAME", "use this architecture's tokeniser; default F5TTS_v1_Base"),
+    "--vocab": ("FILE", "extend this vocabulary"),
+    "--overlap": ("NAME_OR_LIST", "also look for this test set's texts and speakers; may be repeated"),
+}
+_TRAINING = {
+    "--data": ("DIR", "a corpus from `f5bench prepare`"),
+    "--updates": ("N", "the length of the whole run"),
+    "--init": ("NAME_OR_FILE", "start from these weights, with a new schedule"),
+    "--init-weights": ("ema|live", "default: the EMA"),
+    "--resume": ("", "continue the run in --out, or start it if there is none"),
+    "--arch": ("NAME", "the architecture of a new model, or of an --init that does not state it"),
+    "--vocab": ("FILE", "default: the corpus's vocab.txt"),
+    "--batch-frames": ("N", "padded frames in a batch, per process; default 3200"),
+    "--batch-samples": ("N", "clips in a batch, instead"),
+    "--accumulate": ("N", "batches in an update"),
+    "--optimiser": ("adamw|adamw8bit|muon", "default adamw"),
+    "--lr": ("RATE", "default 1e-5 with --init, and otherwise 7.5e-5"),
+    "--precision": ("auto|fp32|fp16|bf16", "auto is bf16 where the device has it"),
+    "--recompute": ("", "activation checkpointing"),
+    "--save-every": ("N", "default 5000"),
+    "--keep": ("N", "checkpoints to keep; default all"),
+    "--logger": ("tensorboard|wandb", "beside log.jsonl"),
+    **dict.fromkeys(
+        (
+            *("--warmup", "--hold", "--clip", "--ema", "--dropout", "--least-hidden", "--drop-speech", "--drop-all"),
+            *("--times", "--aligner", "--validation-clips", "--sample-nfe", "--workers", "--device", "--seed"),
+        ),
+        ("VALUE", "see docs/training.md"),
+    ),
+}
+_OUT = {"--out": ("DIR", "where everything is kept; for a test set, data/eval/<its name> by default")}
+_JSON = {"--json": ("", "print JSON alone")}
+_PARAMS = {"--params": ("FILE", "take every setting from this file's profile, as DVC's stages do")}
+_ONE = {"--name": ("NAME", "with --params: only this system or trained model")}
+_EVALUATION = _CASES | _MODELS | _AUDIO | _SWEEP | _JUDGES | _OUT
+
+_COMMANDS = {
+    "eval": ("evaluation", "prepare, synthesise, score and report in one go", _EVALUATION | _JSON),
+    "prepare": (
+        "preparation",
+        "check a test set, or index a training corpus",
+        _CASES | _CORPUS | _OUT | _PARAMS | _ONE,
+    ),
+    "download": ("evaluation", "fetch the published files that an evaluation needs", _EVALUATION | _PARAMS),
+    "train": ("training", "train or fine-tune a model", _TRAINING | _OUT | _PARAMS | _ONE),
+    "synth": ("evaluation", "synthesise a test set", _EVALUATION | _PARAMS | _ONE),
+    "score": ("evaluation", "judge synthesised clips", _EVALUATION | _PARAMS | _JSON),
+    "report": ("evaluation", "write the leaderboard of stored scores", _OUT | _PARAMS | _JSON),
+    "rtf": ("evaluation", "time one utterance", _MODELS | _SWEEP | _TIMING | _PARAMS | _ONE | _JSON),
+    "wer": (
+        "transcripts",
+        "score transcripts, with no model",
+        {"file": ("FILE", "JSONL rows of lang, reference and hypothesis"), "--protocol": _JUDGES["--protocol"]} | _JSON,
+    ),
+    "info": (
+        "models",
+        "a model's parameters, FLOPs and layout",
+        {"model": ("MODEL", "an architecture, a model's name or a checkpoint")}
+        | _CHECKPOINT
+        | {
+            "--updates": ("N", "with --hours or --data: say how many epochs this is"),
+            "--hours": ("H", "the length of the corpus"),
+            "--data": _TRAINING["--data"],
+            "--batch-frames": ("N", "frames in an update, over all processes; default 307200, as in the paper"),
+        }
+        | _JSON,
+    ),
+    "export": (
+        "models",
+        "write a checkpoint in upstream's layout",
+        {"model": ("MODEL", "a checkpoint"), "out": ("DIR", "gets model.safetensors and vocab.txt")} | _CHECKPOINT,
+    ),
+}
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser("f5bench", description="Evaluate F5-TTS and E2-TTS: WER, speaker similarity and speed.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (module, summary, options) in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=summary, description=summary, argument_default=SUPPRESS, allow_abbrev=False
+        )
+        command.set_defaults(handler=(module, f"{name}_command"))
+        for option, (placeholder, text) in options.items():
+            if option in _FLAGS:
+                command.add_argument(option, action="store_true", help=text)
+            else:
+                command.add_argument(
+                    option, action="append" if option in _REPEATED else "store", metavar=placeholder, help=text
+                )
+    return parser

@@ -1,0 +1,41 @@
+"""`wer`."""
+
+import json
+from pathlib import Path
+
+from f5bench import store
+from f5bench.cli.output import print_json, print_table
+from f5bench.core import PROTOCOLS, InputError, Json, check_name
+from f5bench.metrics import wer
+
+_FIELDS = ("lang", "reference", "hypothesis")
+
+
+def _scored(line: str, protocol: str) -> Json:
+    row = json.loads(line)
+    row = {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
+    if lacking := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
+        raise InputError(f"a row needs {lacking[0]}, as text")
+    return row | {"wer": wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol).wer}
+
+
+def wer_command(arguments: Json, words: list[str]) -> None:
+    path, protocol = Path(arguments["file"]), arguments.get("protocol", "f5")
+    check_name("protocol", protocol, PROTOCOLS)
+    rows = []
+    for number, line in enumerate(store.read_text(path).split("\n"), 1):
+        try:
+            rows += [_scored(line, protocol)] if line.strip() else []
+        except (InputError, ValueError) as error:
+            raise InputError(f"{path}, line {number}: {error}") from error
+    if not rows:
+        raise InputError(f"{path} has no rows")
+    if arguments.get("json"):
+        print_json(rows)
+        return
+    rates = [row["wer"] for row in rows if row["wer"] is not None]
+    body = [
+        [row["reference"], row["hypothesis"], "" if row["wer"] is None else f"{100 * row['wer']:.2f}"] for row in rows
+    ]
+    mean = f"{100 * sum(rates) / len(rates):.2f}%" if rates else "undefined"
+    print_table([["Reference", "Hypothesis", "WER %"], *body], [f"Mean of the {len(rates)} defined rates: {mean}"])

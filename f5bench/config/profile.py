@@ -1,0 +1,73 @@
+"""`params.yaml`: the profile that the DVC pipeline runs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from f5bench import store
+from f5bench.config.evaluation import Evaluation
+from f5bench.config.section import Section
+from f5bench.config.training import Corpus, Training
+from f5bench.core import InputError
+
+
+@dataclass(frozen=True)
+class TrainedModel(Section):
+    corpus: Corpus
+    settings: Training
+    depends: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(Evaluation):
+    """Its outputs go to `data/`, `models/` and `reports/`, each in a folder of the profile's name."""
+
+    name: str
+    training: dict[str, TrainedModel] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.out is not None:
+            raise InputError("a profile has no `out`: its name decides where its outputs go")
+        for name in (self.name, *self.systems, *self.training):
+            if store.slug(name) != name:
+                raise InputError(f"{name!r} becomes part of stage names, so it may hold only a-z, 0-9, _ and -")
+        _check_watched("testset", self.testset.depends, self.testset.name, self.testset.data_root)
+        _check_watched("judges", self.judges.depends, self.judges.asr)
+        for name, spec in self.systems.items():
+            _check_watched(f"systems.{name}", spec.depends, spec.model, spec.audio, spec.vocab)
+        for name, model in self.training.items():
+            _check_watched(f"training.{name}", model.depends, model.corpus.source)
+
+    @property
+    def folder(self) -> Path:
+        return Path("data", self.name)
+
+    @property
+    def models(self) -> Path:
+        return Path("models", self.name)
+
+    @property
+    def reports(self) -> Path:
+        return Path("reports", self.name)
+
+
+def _check_watched(section: str, depends: Path | None, *sources: str | Path | None) -> None:
+    """DVC sees a change only in what a stage depends on, so a local file outside it would leave stale results."""
+    if depends is None:
+        raise InputError(f"{section} needs `depends`: the file or folder that DVC watches for changes")
+    for source in sources:
+        if (
+            source is not None
+            and Path(source).exists()
+            and not Path(source).resolve().is_relative_to(depends.resolve())
+        ):
+            raise InputError(f"{section} reads {source}, which DVC would not watch: its `depends` must hold it")
+
+
+def read(path: Path) -> Profile:
+    content = store.read_yaml(path)
+    if not isinstance(content, dict) or not isinstance(content.get("profile"), dict):
+        raise InputError(f"{path} has no `profile`, such as `profile: *quick`")
+    try:
+        return Profile.of(content["profile"])
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

@@ -1,0 +1,62 @@
+"""The network of `ecapa_nano`: speechbrain's ECAPA-TDNN at a small size, with its front end."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torchaudio.functional import melscale_fbanks
+
+from f5bench import weights
+
+# Unless told otherwise, importing speechbrain switches on TF32 and changes the JIT for the whole process.
+os.environ.setdefault("SB_DISABLE_QUIRKS", "allow_tf32,disable_jit_profiling")
+from speechbrain.lobes.models.ECAPA_TDNN import ECAPA_TDNN
+
+RATE_HZ = 16_000
+BANDS = 80
+EMBEDDING = 192
+_FFT = 512
+_HOP = 320
+
+
+def mel_filters(speed: float = 1.0) -> Tensor:
+    """Filters that hear a clip as if it were played at `speed`, which training uses to make new voices."""
+    return melscale_fbanks(_FFT // 2 + 1, 40.0, 7600.0, BANDS, round(RATE_HZ * speed) // 2 * 2)
+
+
+def log_mel(waves: Tensor, filters: Tensor) -> Tensor:
+    """(batch, samples) to (batch, frames, bands), whatever the clips' loudness."""
+    waves = waves / (waves.square().mean(-1, keepdim=True).sqrt() + 1e-8)
+    window = torch.hann_window(_FFT, device=waves.device)
+    spectrum = torch.stft(waves, _FFT, _HOP, window=window, pad_mode="constant", return_complex=True)
+    power = spectrum.real.square() + spectrum.imag.square()
+    return (power.mT @ filters + 1e-2).log() / 4
+
+
+class EcapaNano(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = ECAPA_TDNN(
+            BANDS,
+            lin_neurons=EMBEDDING,
+            channels=[128, 128, 128, 128, 384],
+            attention_channels=64,
+            se_channels=64,
+            res2net_scale=4,
+            global_context=False,
+        )
+        # Fitted after training: centres the embeddings and evens out their spread within a speaker.
+        self.whiten = nn.Linear(EMBEDDING, EMBEDDING)
+        self.filters = nn.Buffer(mel_filters(), persistent=False)
+
+    def forward(self, waves: Tensor) -> Tensor:
+        """Embed 16 kHz clips of one length."""
+        raw = self.encoder(log_mel(waves, self.filters))[:, 0]
+        return self.whiten(nn.functional.normalize(raw, dim=-1))
+
+
+def load(path: Path) -> EcapaNano:
+    network = EcapaNano()
+    weights.load(network, weights.read(path), path)
+    return network.eval()

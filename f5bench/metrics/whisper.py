@@ -1,0 +1,146 @@
+"""Recognition as faster-whisper 0.10.1 does it, the version that upstream pins, but in batches.
+
+Later versions pad a clip's features with zeros, which is not what silence looks like, and that changes about a fifth
+of the transcripts. So the loop over 30 s windows is here, on the library's features, tokenizer and decoder.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+from faster_whisper import WhisperModel, decode_audio
+from faster_whisper.tokenizer import Tokenizer
+from faster_whisper.transcribe import get_compression_ratio
+from numpy.typing import NDArray
+
+from f5bench.core import InputError, Json
+
+_WINDOW = 3000  # frames of 10 ms
+_HOP = 160
+_BEAM = 5
+_FALLBACK_TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
+_MOST_COMPRESSION = 2.4
+_LEAST_LOG_PROBABILITY = -1.0
+_NO_SPEECH = 0.6
+_FORGET_ABOVE = 0.5  # text sampled at a higher temperature does not prompt the next window
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    tokens: list[int]
+    log_probability: float
+    repetitive: bool
+    no_speech: float
+
+    @property
+    def silent(self) -> bool:
+        return self.no_speech > _NO_SPEECH and self.log_probability <= _LEAST_LOG_PROBABILITY
+
+    @property
+    def acceptable(self) -> bool:
+        return self.silent or not (self.repetitive or self.log_probability < _LEAST_LOG_PROBABILITY)
+
+
+@dataclass
+class _Hearing:
+    """One clip, and how far it has been heard."""
+
+    features: NDArray[np.float32]
+    seek: int = 0
+    context: list[int] = field(default_factory=list)
+    segments: list[str] = field(default_factory=list)
+    temperatures: list[float] = field(default_factory=list)
+
+    @property
+    def left(self) -> int:
+        return int(self.features.shape[1]) - _WINDOW - self.seek
+
+    @property
+    def window(self) -> NDArray[np.float32]:
+        return self.features[:, self.seek : self.seek + _WINDOW]
+
+
+class Whisper:
+    def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
+        kind, _, index = device.partition(":")
+        compute = "float16" if kind == "cuda" else "float32"
+        try:
+            self.model = WhisperModel(str(folder), kind, int(index or 0), compute, threads)
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"{folder} cannot be loaded as a Whisper model on {device}: {error}") from error
+        multilingual = self.model.model.is_multilingual
+        if language != "en" and not multilingual:
+            raise InputError(f"{folder} knows English only, and the test set's language is {language}")
+        self.tokenizer = Tokenizer(self.model.hf_tokenizer, multilingual, "transcribe", language)
+
+    def transcribe(self, clips: Sequence[Path]) -> list[Json]:
+        hearings = [_Hearing(self._features(clip)) for clip in clips]
+        if first := [hearing for hearing in hearings if hearing.left > 0]:
+            self._advance(first)
+        for hearing in hearings:
+            while hearing.left > 0:  # later windows have prompts of their own
+                self._advance([hearing])
+        return [{"text": " ".join(item.segments).strip(), "temperatures": item.temperatures} for item in hearings]
+
+    def _features(self, clip: Path) -> NDArray[np.float32]:
+        """Those of the clip followed by 30 s of silence, all but the start of which is one constant."""
+        edge = 8
+        heard = self.model.feature_extractor(decode_audio(str(clip)), padding=edge * _HOP)
+        return np.pad(heard, ((0, 0), (0, _WINDOW - edge)), mode="edge").astype(np.float32)
+
+    def _advance(self, hearings: list[_Hearing]) -> None:
+        prompts = [self.model.get_prompt(self.tokenizer, hearing.context) for hearing in hearings]
+        encoded = self.model.encode(np.stack([hearing.window for hearing in hearings]))
+        for hearing, prompt, attempt in zip(hearings, prompts, self._decode(encoded, prompts, 0.0), strict=True):
+            self._take(hearing, *((attempt, 0.0) if attempt.acceptable else self._fall_back(hearing, prompt, attempt)))
+
+    def _decode(self, encoded: Any, prompts: list[list[int]], temperature: float) -> list[_Attempt]:
+        sampled = {"beam_size": 1, "num_hypotheses": _BEAM, "sampling_topk": 0, "sampling_temperature": temperature}
+        results = self.model.model.generate(
+            encoded,
+            prompts,
+            return_scores=True,
+            return_no_speech_prob=True,
+            **sampled if temperature else {"beam_size": _BEAM},
+        )
+        return [
+            _Attempt(
+                tokens := result.sequences_ids[0],
+                result.scores[0] * len(tokens) / (len(tokens) + 1),
+                get_compression_ratio(self.tokenizer.decode(tokens).strip()) > _MOST_COMPRESSION,
+                result.no_speech_prob,
+            )
+            for result in results
+        ]
+
+    def _fall_back(self, hearing: _Hearing, prompt: list[int], first: _Attempt) -> tuple[_Attempt, float]:
+        """Sample at rising temperatures. The seed is fixed, so the result does not depend on other clips."""
+        encoded, attempts = self.model.encode(hearing.window), [first]
+        for temperature in _FALLBACK_TEMPERATURES:
+            ctranslate2.set_random_seed(round(10 * temperature))
+            attempts += self._decode(encoded, [prompt], temperature)
+            if attempts[-1].acceptable:
+                return attempts[-1], temperature
+        return max(attempts, key=lambda item: (not item.repetitive, item.log_probability)), _FALLBACK_TEMPERATURES[-1]
+
+    def _take(self, hearing: _Hearing, attempt: _Attempt, temperature: float) -> None:
+        """Keep the window's finished segments, and move to where they end."""
+        hearing.temperatures.append(temperature)
+        if attempt.silent:
+            hearing.seek += _WINDOW
+            return
+        tokens, zero = attempt.tokens, self.tokenizer.timestamp_begin
+        cuts = [at for at in range(1, len(tokens)) if tokens[at - 1] >= zero and tokens[at] >= zero]
+        unfinished = bool(cuts) and not tokens[-2] < zero <= tokens[-1]
+        hearing.seek += (2 * (tokens[cuts[-1] - 1] - zero) or _WINDOW) if unfinished else _WINDOW
+        for start, end in pairwise([0, *cuts] if unfinished else [0, *cuts, len(tokens)]):
+            text = self.tokenizer.decode(tokens[start:end])
+            if text.strip() and not (cuts and tokens[start] == tokens[end - 1]):
+                hearing.segments.append(text)
+                hearing.context += tokens[start:end]
+        if temperature > _FORGET_ABOVE:
+            hearing.context = []

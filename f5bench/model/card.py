@@ -1,0 +1,112 @@
+"""What a model's name or file stands for, found without loading its weights."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from f5bench import download, store
+from f5bench.core import InputError, Json, check_name, look_up
+from f5bench.model.arch import ARCHITECTURES, PUBLISHED, Architecture, MelSpec
+from f5bench.model.text import Vocabulary
+
+METADATA_KEY = "f5bench"
+BUNDLED = {path.stem: path for path in store.ASSETS.glob("[fe][52]_nano.safetensors")}
+
+
+@dataclass(frozen=True)
+class Card:
+    path: Path
+    arch: Architecture
+    vocabulary: Vocabulary
+    weights: str  # "ema" or "live"
+    ours: bool = False
+    update: int | None = None
+
+    @property
+    def identity(self) -> Json:
+        return {
+            "checkpoint": store.digest(self.path),
+            "weights": self.weights,
+            "update": self.update,
+            "arch": asdict(self.arch),
+            "vocabulary": store.fingerprint(self.vocabulary.tokens),
+        }
+
+
+def model_names() -> list[str]:
+    return [*sorted(BUNDLED), *(name for name in PUBLISHED if name in download.table())]
+
+
+def _header(path: Path) -> Json | None:
+    if path.suffix.lower() != ".safetensors":
+        return None
+    try:
+        with safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get(METADATA_KEY)
+    except SafetensorError as error:
+        raise InputError(f"{path} is cut short or is no weight file: {error}") from error
+    if text is None:
+        return None
+    header: Json = json.loads(text)
+    store.check_format(header, path)
+    return header
+
+
+def _kind(path: Path, asked: str | None) -> str:
+    """The weights that are used are always recorded: those asked for, or else the EMA where the file has one."""
+    if asked is not None:
+        return asked
+    if path.suffix.lower() == ".safetensors":
+        with safe_open(path, "numpy") as file:
+            names = file.keys()
+        return "ema" if any(name.startswith("ema.") or "ema_model." in name for name in names) else "live"
+    from f5bench.model import layouts
+
+    return next(iter(layouts.read(path, ours=False).sets), "ema")
+
+
+def checkpoints(model: str) -> list[str]:
+    """`model` itself, or the checkpoints in it if it is a training run's folder."""
+    if model in model_names() or not Path(model).is_dir():
+        return [model]
+    if not (files := sorted(Path(model).glob("update_*.safetensors"))):
+        raise InputError(f"{model} is a folder with no update_*.safetensors; to score its audio, use --audio")
+    return [str(file) for file in files]
+
+
+def needed_downloads(model: str, vocab: Path | None = None) -> list[str]:
+    return [model, *([] if vocab else ["vocab"])] if model in PUBLISHED and model in download.table() else []
+
+
+def find(model: str, arch: str | None = None, vocab: Path | None = None, weights: str | None = None) -> Card:
+    """The architecture comes from the file itself, from a published digest, or from `arch`. It is never guessed."""
+    if weights is not None:
+        check_name("kind of weights", weights, ("ema", "live"))
+    if model in model_names():
+        path = BUNDLED.get(model) or download.fetch_file(model)
+    elif not (path := Path(model)).is_file():
+        raise InputError(f"{model!r} is neither a checkpoint file nor one of {', '.join(model_names())}")
+    stated = None if arch is None else look_up("architecture", arch, ARCHITECTURES)
+    if header := _header(path):
+        own = Architecture(**header["arch"] | {"mel": MelSpec(**header["arch"]["mel"])})
+        card = Card(
+            path, own, Vocabulary(header["vocabulary"]), _kind(path, weights), ours=True, update=header["update"]
+        )
+        if stated not in (None, own) or (vocab and Vocabulary.read(vocab).tokens != card.vocabulary.tokens):
+            raise InputError(f"{path} carries another architecture or vocabulary: leave out --arch and --vocab")
+        return card
+    known = model if model in PUBLISHED else download.name_of(store.digest(path))
+    if known in PUBLISHED:
+        if stated not in (None, PUBLISHED[known]):
+            raise InputError(f"{path} is the published {known}, not {arch}: leave out --arch")
+        stated = PUBLISHED[known]
+    if stated is None:
+        raise InputError(
+            f"{path} does not state its architecture, and v0 and v1 weights look alike: "
+            f"give --arch, one of {', '.join(PUBLISHED)}"
+        )
+    beside = path.with_name("vocab.txt")
+    vocab = vocab or (beside if beside.is_file() else download.fetch_file("vocab"))
+    return Card(path, stated, Vocabulary.read(vocab), _kind(path, weights))

@@ -1,0 +1,83 @@
+"""Our checkpoint files, and building a network from stored weights."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from f5bench import store, weights
+from f5bench.core import InputError
+from f5bench.model import layouts
+from f5bench.model.arch import Architecture
+from f5bench.model.backbone import Backbone
+from f5bench.model.card import METADATA_KEY, Card
+from f5bench.model.dit import DiT
+from f5bench.model.mmdit import MMDiT
+from f5bench.model.text import Vocabulary
+from f5bench.model.unett import UNetT
+
+BACKBONES: dict[str, type[DiT | UNetT | MMDiT]] = {"dit": DiT, "unett": UNetT, "mmdit": MMDiT}
+_UPSTREAM_EMBEDDING = "text_embed.text_embed.weight"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    network: Backbone
+    layout: str
+
+
+def build(arch: Architecture, vocabulary_size: int) -> Backbone:
+    return BACKBONES[arch.backbone](arch, vocabulary_size)
+
+
+def load(card: Card) -> Loaded:
+    """The network in fp32 on the CPU."""
+    stored = layouts.read(card.path, ours=card.ours)
+    if card.weights not in stored.sets:
+        raise InputError(f"{card.path} holds no {card.weights} weights, only: {', '.join(stored.sets) or 'none'}")
+    with torch.device("meta"):
+        network = build(card.arch, len(card.vocabulary))
+    expected = network.state_dict()
+    found = stored.sets[card.weights]
+    wanted = expected if card.ours else layouts.to_upstream(expected, card.arch)
+    embedding = found.get(_UPSTREAM_EMBEDDING)
+    if embedding is not None and len(embedding) - 1 != len(card.vocabulary):
+        raise InputError(
+            f"{card.path} was trained with {len(embedding) - 1} tokens, and the vocabulary has "
+            f"{len(card.vocabulary)}: give the vocab.txt that it was trained with as --vocab"
+        )
+    weights.check(found, wanted, card.path)
+    tensors = found if card.ours else layouts.from_upstream(found, list(expected), card.arch)
+    network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
+    return Loaded(network.eval(), stored.layout)
+
+
+def save(
+    path: Path, networks: dict[str, Backbone], vocabulary: Vocabulary, update: int = 0, *, compact: bool = False
+) -> None:
+    """Store `networks` ("ema", "live" or both) with their architecture and vocabulary. `compact` halves the size."""
+    tensors = {
+        f"{kind}.{name}": (tensor.half() if compact and tensor.ndim > 1 else tensor).cpu().contiguous()
+        for kind, network in networks.items()
+        for name, tensor in network.state_dict().items()
+    }
+    arch = next(iter(networks.values())).arch
+    header = {"format": store.FORMAT, "arch": asdict(arch), "vocabulary": vocabulary.tokens, "update": update}
+    with store.replacing(path) as partial:
+        save_file(tensors, partial, {METADATA_KEY: json.dumps(header)})
+
+
+def export(card: Card, folder: Path) -> None:
+    """Write the weights as upstream releases its own, with the vocabulary beside them."""
+    if card.arch.durations:
+        raise InputError(f"{card.path} lays text on predicted durations, which upstream cannot run")
+    target, vocabulary = folder / "model.safetensors", folder / "vocab.txt"
+    if taken := [file for file in (target, vocabulary) if file.exists()]:
+        raise InputError(f"{taken[0]} exists; export to another folder")
+    renamed = layouts.to_upstream(load(card).network.state_dict(), card.arch)
+    tensors = {f"ema_model.transformer.{name}": tensor.clone() for name, tensor in renamed.items()}
+    with store.replacing(target) as partial:
+        save_file(tensors | {"initted": torch.tensor(True), "step": torch.tensor(card.update or 0)}, partial)
+    store.write(vocabulary, card.vocabulary.to_text())

@@ -1,0 +1,29 @@
+"""The size of an architecture, and the work of running it, counted without any weights."""
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from f5bench.model import checkpoint
+from f5bench.model.arch import Architecture
+from f5bench.model.backbone import Context
+
+_CHARACTERS_A_SECOND = 15
+
+
+def parameters(arch: Architecture, vocabulary_size: int) -> int:
+    with torch.device("meta"):
+        return sum(weight.numel() for weight in checkpoint.build(arch, vocabulary_size).parameters())
+
+
+def evaluation_flops(arch: Architecture, seconds: float) -> int:
+    """Of the products in one pass over `seconds` of frames. A guided step takes two such passes."""
+    frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * _CHARACTERS_A_SECOND)
+    with torch.device("meta"), torch.no_grad():
+        network = checkpoint.build(arch, 1)
+        text = torch.empty(1, tokens, arch.width), torch.empty(1, tokens, dtype=torch.bool)
+        turns = network.rotary.turns(frames + (arch.backbone == "unett"))
+        context = Context(torch.empty(1, frames, arch.width), None, turns, text)
+        modulation = network.modulation(torch.empty(1))
+        with FlopCounterMode(display=False) as counter:
+            network(torch.empty(1, frames, arch.mel.bands), modulation, context)
+    return int(counter.get_total_flops())

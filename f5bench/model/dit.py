@@ -1,0 +1,56 @@
+"""F5-TTS's diffusion transformer."""
+
+import torch
+from torch import Tensor, nn
+
+from f5bench.model.arch import Architecture
+from f5bench.model.backbone import Backbone, Context
+from f5bench.model.layers import Attention, FeedForward, Modulation, modulated_norm
+
+BLOCK_PARTS = 6  # shift, scale and gate, for attention and then for the feed-forward layer
+
+
+class Block(nn.Module):
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__()
+        self.modulation = Modulation(arch.width, BLOCK_PARTS)
+        self.attention = Attention(arch.width)
+        self.ff = FeedForward(arch.width, arch.ff_factor)
+
+    def forward(self, x: Tensor, parts: Tensor, turns: Tensor, valid: Tensor | None) -> Tensor:
+        return self.finish(x, self.attention(modulated_norm(x, parts[:, 0], parts[:, 1]), turns, valid), parts)
+
+    def finish(self, x: Tensor, attended: Tensor, parts: Tensor) -> Tensor:
+        _, _, gate, shift, scale, ff_gate = parts.unbind(1)
+        x = torch.addcmul(x, gate, attended)
+        return torch.addcmul(x, ff_gate, self.ff(modulated_norm(x, shift, scale)))
+
+
+class ModulatedBackbone(Backbone):
+    """A backbone whose norms take their gains from the time."""
+
+    def __init__(self, arch: Architecture, vocabulary_size: int, *, text_in_frames: bool = True) -> None:
+        super().__init__(arch, vocabulary_size, text_in_frames=text_in_frames)
+        self.last_modulation = Modulation(arch.width, 2)
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def modulation(self, times: Tensor) -> Tensor:
+        """The last layer's scale and shift, then each block's parts."""
+        time = self.time(times)
+        return torch.cat([layer(time) for layer in self.modules() if isinstance(layer, Modulation)], 1)
+
+    def _velocity(self, x: Tensor, modulation: Tensor) -> Tensor:
+        return self.output(modulated_norm(x, shift=modulation[:, 1], scale=modulation[:, 0]))
+
+
+class DiT(ModulatedBackbone):
+    def __init__(self, arch: Architecture, vocabulary_size: int) -> None:
+        super().__init__(arch, vocabulary_size)
+        self.blocks = nn.ModuleList(Block(arch) for _ in range(arch.depth))
+
+    def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
+        x = self._embed(x, context)
+        for block, parts in zip(self.blocks, modulation[:, 2:].split(BLOCK_PARTS, 1), strict=True):
+            x = self._through(block, x, parts, context.turns, context.valid)
+        return self._velocity(x, modulation)

@@ -1,0 +1,116 @@
+"""Where each token lies in time: the option that lets a small model speak.
+
+A published model learns by itself which frames belong to which character, which takes thousands of GPU hours.
+This module supplies that instead. It aligns tokens with known speech, and predicts their durations in new speech.
+It needs the `letters` vocabulary.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchaudio.functional import create_dct
+
+from f5bench.model.layers import within
+from f5bench.model.text import LETTERS, PAUSE
+from f5bench.model.text_encoder import FILLER, TextEncoder
+
+SPACE_ID, PAUSE_ID = (LETTERS.index(token) + 1 for token in (" ", PAUSE))
+TICKS = 2  # alignment steps in one frame; a token takes at least one
+_CEPSTRA = 14
+_FEATURES = 3 * _CEPSTRA
+_WIDTH = 96
+_SILENCE_PACE = 10  # silence must be learnt as fast as the letters' sounds, or the letters beside a pause take it over
+
+
+def lay(tokens: Tensor, durations: Tensor, frames: int) -> Tensor:
+    """Repeat encoded tokens along the frames. A frame that several tokens share gets their weighted mean."""
+    ends = durations.cumsum(-1)[:, None]
+    frame = torch.arange(frames, device=tokens.device)[:, None]
+    overlap = torch.minimum(ends, frame + 1) - torch.maximum(ends - durations[:, None], frame)
+    return overlap.clamp(min=0) @ tokens
+
+
+def best_path(scores: Tensor, ticks: Tensor, tokens: Tensor) -> Tensor:
+    """(batch, tick): the token at each tick, on the monotonic path through `scores` that has the highest sum."""
+    table = scores.detach().transpose(0, 1).cpu().numpy()
+    batch, size = table.shape[1:]
+    total = np.full((batch, size + 1), -np.inf, np.float32)  # column 0 stands for "before the first token"
+    total[:, 1] = table[0, :, 0]
+    entered = np.zeros(table.shape, bool)
+    for tick in range(1, len(table)):
+        np.greater(total[:, :-1], total[:, 1:], out=entered[tick])
+        total[:, 1:] = np.maximum(total[:, :-1], total[:, 1:]) + table[tick]
+    entered &= (np.arange(len(table))[:, None] < ticks.cpu().numpy())[..., None]
+    path = np.empty((batch, len(table)), np.int64)
+    token, items = tokens.cpu().numpy() - 1, np.arange(batch)
+    for tick in reversed(range(len(table))):
+        path[:, tick] = token
+        token = token - entered[tick, items, token]
+    return torch.from_numpy(path).to(scores.device)
+
+
+def cepstra(mel: Tensor, frames: Tensor) -> Tensor:
+    """(batch, tick, feature): each clip's cepstra less their mean, with first and second differences."""
+    last = torch.minimum(torch.arange(mel.shape[1], device=mel.device), frames[:, None] - 1)
+    x = mel.take_along_dim(last[..., None], 1) @ create_dct(_CEPSTRA, mel.shape[-1], "ortho").to(mel.device)
+    x = x - (x * within(frames, x.shape[1])[..., None]).sum(1, keepdim=True) / frames[:, None, None]
+    x = x.mT * (torch.arange(1, _CEPSTRA + 1, device=mel.device)[:, None] / 6)  # to about unit variance
+    x = F.interpolate(x, scale_factor=TICKS, mode="linear")
+    wide = F.pad(x, (2, 2), mode="replicate")
+    return torch.cat([x, wide[..., 3:-1] - wide[..., 1:-3], wide[..., 4:] - 2 * x + wide[..., :-4]], 1).mT
+
+
+class Durations(nn.Module):
+    """For each token in its context: a Gaussian over cepstra, and an expected duration."""
+
+    def __init__(self, vocabulary_size: int) -> None:
+        super().__init__()
+        self.encoder = TextEncoder(vocabulary_size, _WIDTH, 3, positions=False)
+        self.sound = nn.Linear(_WIDTH, 2 * _FEATURES)
+        self.length = nn.Linear(_WIDTH, 1)
+        self.silence = nn.Parameter(torch.zeros(2 * _FEATURES))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """Expected durations in frames, zero for padding."""
+        valid = ids != FILLER
+        return self.length(self.encoder(ids, valid))[..., 0].exp() * valid
+
+    def scores(self, mel: Tensor, frames: Tensor, ids: Tensor) -> Tensor:
+        """(batch, tick, token): log-likelihoods. Pauses and spaces may be silence, or a sound of their own."""
+        sounds = self.sound(self.encoder(ids, ids != FILLER))
+        mean, log_precision = torch.cat([_SILENCE_PACE * self.silence.expand(len(ids), 1, -1), sounds], 1).chunk(2, -1)
+        log_precision = log_precision.clamp(max=4)
+        precision = log_precision.exp()
+        x = cepstra(mel, frames)
+        constant = (log_precision - precision * mean.square()).sum(-1)[:, None] / 2
+        both = torch.baddbmm(
+            constant, torch.cat([x.square(), x], -1), torch.cat([-precision / 2, precision * mean], -1).mT
+        )
+        silence, own = both[..., :1], both[..., 1:]
+        ids = ids[:, None]
+        return torch.where(((ids == PAUSE_ID) | (ids == SPACE_ID)) & (silence > own), silence, own)
+
+    def loss(self, mel: Tensor, frames: Tensor, ids: Tensor, diagonal: float = 0.0) -> tuple[Tensor, Tensor]:
+        """A loss for both of the module's jobs, and the durations of `ids` in `mel`, which sum to `frames`.
+
+        `diagonal` draws the path toward an even spread, for a module that has not learnt any sounds yet.
+        """
+        real = ids != FILLER
+        counts, ticks = real.sum(-1), frames * TICKS
+        scores = self.scores(mel, frames, ids)
+        search = scores.detach()
+        if diagonal:
+            place = torch.arange(scores.shape[1], device=mel.device)[:, None] * (counts / ticks)[:, None, None]
+            search = search - diagonal * (place - torch.arange(ids.shape[1], device=mel.device)).square()
+        path = best_path(search, ticks, counts)
+        heard = within(ticks, path.shape[1])
+        found = torch.zeros(ids.shape, device=mel.device).scatter_add_(1, path, heard / TICKS)
+        found = torch.where((counts > ticks)[:, None], real * (frames / counts)[:, None], found)  # no path fits
+        ratio = found[real] / self(ids)[real]
+        deviance = (ratio - ratio.log() - 1).mean()  # least where the prediction is the mean
+        return 3 * deviance - scores.gather(2, path[..., None])[..., 0][heard].mean(), found
+
+    @torch.no_grad()
+    def align(self, mel: Tensor, frames: Tensor, ids: Tensor) -> Tensor:
+        return self.loss(mel, frames, ids)[1]

@@ -1,0 +1,138 @@
+"""Layers that the backbones share. Sequences are (batch, position, channel), padded on the right."""
+
+import math
+import warnings
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from f5bench.model.arch import HEAD_SIZE, Architecture
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", FutureWarning)  # its use of torch.jit
+    from x_transformers.x_transformers import RMSNorm, RotaryEmbedding
+
+__all__ = ["RMSNorm"]
+
+
+def within(lengths: Tensor, size: int) -> Tensor:
+    """(batch, size): true where a position is no padding."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def modulated_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    """Layer norm whose gain and bias are (1 or batch, 1, channel)."""
+    if len(shift) == 1:  # one time for the whole batch, as in sampling, needs one pass over x
+        return F.layer_norm(x, x.shape[-1:], 1 + scale[0, 0], shift[0, 0], eps=1e-6)
+    return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=1e-6), 1 + scale)
+
+
+class Product(nn.Linear):
+    """A linear layer whose weights may be held at a lower precision than the state that it reads."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
+
+
+class Modulation(nn.Linear):
+    """From the time's embedding to `parts` shifts, scales and gates: (times, parts, 1, channel). Starts at zero."""
+
+    def __init__(self, width: int, parts: int) -> None:
+        super().__init__(width, parts * width)
+        nn.init.zeros_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, time: Tensor) -> Tensor:
+        return super().forward(F.silu(time)).float().unflatten(-1, (-1, 1, self.in_features))
+
+
+class TimeEmbedding(nn.Module):
+    WAVES = 128
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.up = nn.Linear(2 * self.WAVES, width)
+        self.down = nn.Linear(width, width)
+
+    def forward(self, times: Tensor) -> Tensor:
+        rates = torch.exp(torch.arange(self.WAVES, device=times.device) * -(math.log(10_000) / (self.WAVES - 1)))
+        angles = 1000 * times[:, None] * rates
+        return self.down(F.silu(self.up(torch.cat([angles.sin(), angles.cos()], -1)))).float()
+
+
+class ConvPositions(nn.Module):
+    """Adds each frame's neighbourhood to it, which tells the network about relative position."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv1d(width, width, 31, padding=15, groups=16) for _ in range(2))
+
+    def forward(self, x: Tensor, valid: Tensor | None) -> Tensor:
+        y = x
+        for conv in self.convs:
+            y = F.mish(convolve(conv, y if valid is None else y * valid[..., None]))
+        return x + y
+
+
+def convolve(conv: nn.Module, x: Tensor) -> Tensor:
+    """Apply a Conv1d along the positions. As a channels-last 2D convolution it needs no transposed copies."""
+    assert isinstance(conv, nn.Conv1d)
+    image = x.to(conv.weight.dtype)[:, None].permute(0, 3, 1, 2)
+    padding = (0, conv.kernel_size[0] // 2)
+    return F.conv2d(image, conv.weight[:, :, None], conv.bias, padding=padding, groups=conv.groups)[:, :, 0].mT
+
+
+class Rotary(RotaryEmbedding):  # type: ignore[misc]
+    def __init__(self, arch: Architecture) -> None:
+        super().__init__(HEAD_SIZE)
+        self.turning_heads = arch.rotary_heads or arch.heads
+
+    def turns(self, length: int) -> Tensor:
+        """(position, 1, turning heads, pair): unit complex numbers, from fp32 angles at every precision."""
+        angles = self.forward_from_seq_len(length)[0].reshape(length, 1, 1, HEAD_SIZE)[..., ::2]
+        return torch.polar(torch.ones_like(angles), angles).expand(-1, -1, self.turning_heads, -1)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, *, has_output: bool = True) -> None:
+        super().__init__()
+        self.qkv = Product(width, 3 * width)
+        if has_output:
+            self.out = Product(width, width)
+        self.dropout = nn.Dropout(0.0)
+
+    def project(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values, each (batch, position, head, channel)."""
+        qkv = self.qkv(x).unflatten(-1, (3, -1, HEAD_SIZE))
+        heads = turns.shape[2]
+        turning = qkv[:, :, :2, :heads]
+        pairs = torch.view_as_complex(turning.float().unflatten(-1, (-1, 2)))
+        if not qkv.requires_grad:
+            pairs.mul_(turns)
+            turning.copy_(torch.view_as_real(pairs).flatten(-2))  # does nothing in fp32, where both are one memory
+            return qkv.unbind(2)
+        turned = torch.view_as_real(pairs * turns).flatten(-2).to(qkv.dtype)
+        if heads < qkv.shape[3]:
+            turned = torch.cat([turned, qkv[:, :, :2, heads:]], 3)
+        return *turned.unbind(2), qkv[:, :, 2]
+
+    def forward(self, x: Tensor, turns: Tensor, valid: Tensor | None) -> Tensor:
+        return self.dropout(self.out(attend(self.project(x, turns), valid)))
+
+
+def attend(qkv: tuple[Tensor, ...], valid: Tensor | None) -> Tensor:
+    query, key, value = (part.transpose(1, 2) for part in qkv)
+    mask = None if valid is None else valid[:, None, None]
+    return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, width: int, factor: int) -> None:
+        super().__init__()
+        self.up = Product(width, factor * width)
+        self.dropout = nn.Dropout(0.0)
+        self.down = Product(factor * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down(self.dropout(F.gelu(self.up(x), approximate="tanh")))

@@ -1,0 +1,23 @@
+"""Upstream's rules for joining a prompt's text to the target's, and for the length of the result. Imports no torch."""
+
+import math
+
+from f5bench.model.arch import Architecture, MelSpec
+from f5bench.model.text import TOKENISERS
+
+
+def _spaced(prompt_text: str) -> str:
+    return prompt_text + " " if prompt_text[-1].isascii() else prompt_text
+
+
+def tokens(prompt_text: str, text: str, arch: Architecture) -> list[str]:
+    return TOKENISERS[arch.tokeniser](_spaced(prompt_text) + text)
+
+
+def mel_frames(seconds: float, spec: MelSpec) -> int:
+    return math.ceil(round(seconds * spec.rate, 6)) // spec.hop + (spec.style == "vocos")
+
+
+def total_frames(prompt_frames: int, prompt_text: str, text: str, speed: float) -> int:
+    """The target is given as many frames for each UTF-8 byte as the prompt has."""
+    return prompt_frames + int(prompt_frames / len(_spaced(prompt_text).encode()) * len(text.encode()) / speed)

@@ -1,0 +1,52 @@
+"""E2-TTS's flat U-Net transformer."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from f5bench.model.arch import Architecture
+from f5bench.model.backbone import Backbone, Context, Given
+from f5bench.model.layers import Attention, FeedForward, Product, RMSNorm
+
+
+class Block(nn.Module):
+    def __init__(self, arch: Architecture, *, takes_skip: bool) -> None:
+        super().__init__()
+        self.skip = Product(2 * arch.width, arch.width, bias=False) if takes_skip else None
+        self.attention_norm = RMSNorm(arch.width)
+        self.attention = Attention(arch.width)
+        self.ff_norm = RMSNorm(arch.width)
+        self.ff = FeedForward(arch.width, arch.ff_factor)
+
+    def forward(self, x: Tensor, skipped: Tensor | None, turns: Tensor, valid: Tensor | None) -> Tensor:
+        if self.skip is not None and skipped is not None:
+            x = self.skip(torch.cat([x, skipped], -1)).float()
+        x = x + self.attention(self.attention_norm(x), turns, valid)
+        return x + self.ff(self.ff_norm(x))
+
+
+class UNetT(Backbone):
+    """The time is one more position, in front of the frames."""
+
+    def __init__(self, arch: Architecture, vocabulary_size: int) -> None:
+        super().__init__(arch, vocabulary_size)
+        self.blocks = nn.ModuleList(Block(arch, takes_skip=index >= arch.depth // 2) for index in range(arch.depth))
+        self.last_norm = RMSNorm(arch.width)
+
+    def modulation(self, times: Tensor) -> Tensor:
+        return self.time(times)[:, None]
+
+    def context(self, given: Given) -> Context:
+        return replace(super().context(given), turns=self.rotary.turns(1 + given.mel.shape[1]))
+
+    def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
+        x = torch.cat([modulation.expand(len(x), -1, -1), self._embed(x, context)], 1)
+        valid = None if context.valid is None else F.pad(context.valid, (1, 0), value=True)
+        skips: list[Tensor] = []
+        for block in self.blocks:
+            if block.skip is None:
+                skips.append(x)
+            x = self._through(block, x, None if block.skip is None else skips.pop(), context.turns, valid)
+        return self.output(self.last_norm(x[:, 1:]))

@@ -1,0 +1,63 @@
+"""From mel frames back to a waveform."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torchaudio.functional import griffinlim
+
+from f5bench import download, weights
+from f5bench.core import Audio
+from f5bench.model import mel
+from f5bench.model.arch import MelSpec
+
+_LEAST_FRAMES = 4  # fewer cannot be framed, so the last is repeated
+
+
+class Vocoder:
+    def __init__(self, spec: MelSpec, device: torch.device) -> None:
+        self.spec, self.device = spec, device
+
+    @torch.inference_mode()
+    def __call__(self, frames: Tensor, gain: float = 1.0) -> Audio:
+        """One item, (frames, bands), at its own length: no vocoder masks padding. `gain` is undone."""
+        log_mel = (frames.to(self.device) * self.spec.spread + self.spec.centre).T[None]
+        log_mel = F.pad(log_mel, (0, max(_LEAST_FRAMES - len(frames), 0)), mode="replicate")
+        return Audio((self._decode(log_mel)[0] / gain).cpu().numpy(), self.spec.rate)
+
+    def _decode(self, log_mel: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class GriffinLim(Vocoder):
+    """Needs no weights, and sounds metallic."""
+
+    ITERATIONS = 32
+    REFINEMENTS = 16
+    OVERLAP = 4  # windows on each sample; with fewer, the phase is too loosely tied
+
+    def _decode(self, log_mel: Tensor) -> Tensor:
+        spec, filters = self.spec, mel.filters(self.spec).to(self.device)
+        hop, samples = spec.fft // self.OVERLAP, (log_mel.shape[-1] - 1) * spec.hop
+        target = F.interpolate(log_mel.clamp(max=20), samples // hop + 1, mode="linear", align_corners=True).exp()
+        magnitude = filters @ (target / filters.sum(0)[:, None])
+        for _ in range(self.REFINEMENTS):  # multiplicative updates toward the spectrum that has this mel
+            magnitude *= filters @ (target / (filters.T @ magnitude + 1e-12)) / (filters.sum(1, keepdim=True) + 1e-12)
+        window = torch.hann_window(spec.fft, device=self.device)
+        return griffinlim(magnitude, window, spec.fft, hop, spec.fft, 1.0, self.ITERATIONS, 0.99, samples, False)
+
+
+class Vocos(Vocoder):
+    def __init__(self, spec: MelSpec, device: torch.device) -> None:
+        import vocos
+
+        super().__init__(spec, device)
+        path = download.fetch_file("vocos")
+        self.network = vocos.Vocos.from_hparams(str(path.with_name("config.yaml")))
+        weights.load(self.network, weights.read(path), path)
+        self.network.to(device).eval()
+
+    def _decode(self, log_mel: Tensor) -> Tensor:
+        return self.network.decode(log_mel)
+
+
+VOCODERS = {"vocos": Vocos, "griffin_lim": GriffinLim}

@@ -1,0 +1,53 @@
+"""Stored results, and the flat table of them that `--json` and Python give."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from f5bench import store
+from f5bench.core import InputError, Json, Result, Sampling
+
+SAMPLING_KEYS = tuple(field.name for field in fields(Sampling))
+
+
+def save(results: Sequence[Result], out: Path) -> None:
+    """Each result has a file of its own, which stays. `index.json` lists those of the latest scoring."""
+    names = []
+    for result in results:
+        record = vars(result) | {"sampling": asdict(result.sampling) if result.sampling else None}
+        key = store.fingerprint([record[part] for part in ("system", "identity", "sampling", "testset", "judges")])
+        names.append(f"results/{key}.json")
+        store.write_json(out / "scores" / names[-1], record)
+    store.write_json(out / "scores" / "index.json", {"results": names})
+
+
+def load(out: Path) -> list[Result]:
+    index = out / "scores" / "index.json"
+    if not index.is_file():
+        raise InputError(f"{out} holds no scores; `f5bench score` or `f5bench eval` writes them")
+    records = [store.read_json(index.parent / name) for name in store.read_json(index)["results"]]
+    return [
+        Result(**record | {"sampling": record["sampling"] and Sampling(**record["sampling"])}) for record in records
+    ]
+
+
+def setting(result: Result) -> Json:
+    sampling = asdict(result.sampling) if result.sampling else dict.fromkeys(SAMPLING_KEYS)
+    return {"system": result.system, "testset": result.testset["name"], **sampling}
+
+
+def table(results: Sequence[Result], times: Sequence[Json] = ()) -> list[Json]:
+    """One row for each result. `times` are rows of `f5bench rtf`, which add `latency_rtf`."""
+
+    def key(row: Json) -> tuple[object, ...]:
+        return tuple(row[name] for name in ("system", *SAMPLING_KEYS))
+
+    latencies = {key(row): row["rtf"] for row in times}
+    rows = []
+    for result in results:
+        row = setting(result) | {"evaluations": result.sampling.evaluations if result.sampling else None}
+        row |= {name: result.identity.get(name) for name in ("precision", "weights", "update")}
+        row |= {"complete": result.testset["complete"], "wer": None, "sim": None, **result.summary}
+        row |= {f"{name}_judge": judge["judge"] for name, judge in result.judges.items()}
+        rows.append(row | ({"latency_rtf": latencies.get(key(row))} if times else {}))
+    return rows

@@ -1,0 +1,101 @@
+"""A run: one system at one setting, and the clips that it has made so far."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from tqdm import tqdm
+
+from f5bench import audio, hardware, store
+from f5bench.core import Audio, Case, InputError, Json, Sampling, System, TestSet
+from f5bench.systems.flow import FlowSystem
+
+
+@runtime_checkable
+class Planned(Protocol):
+    """A system may check all the cases before any work, and choose its batches. Otherwise it gets one at a time."""
+
+    def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]: ...
+
+
+class Run:
+    def __init__(self, system: System, sampling: Sampling | None, testset: TestSet, parent: Path) -> None:
+        self.system, self.sampling, self.testset = system, sampling, testset
+        self.description = {"identity": system.identity, "sampling": asdict(sampling) if sampling else None}
+        self.folder = parent / store.fingerprint(self.description)
+        self.made = 0  # clips that this command had to make
+        self._records = store.Records(self.folder / "clips.jsonl")
+        self._batches = (
+            system.plan(testset.cases, sampling or Sampling())
+            if isinstance(system, Planned)
+            else [[case] for case in testset.cases]
+        )
+
+    def __str__(self) -> str:
+        return self.system.name + (f" nfe {self.sampling.nfe} sway {self.sampling.sway:g}" if self.sampling else "")
+
+    def _key(self, case: Case) -> str:
+        recording = store.digest(case.recording) if case.recording and not self.system.has_sampler else None
+        return store.fingerprint(
+            case.id, case.text, case.prompt_text, self.testset.prompts[case.prompt_audio], recording
+        )
+
+    def clip(self, case: Case) -> Json | None:
+        """The case's record, if its file is still the one that was recorded."""
+        if (key := self._key(case)) not in self._records:
+            return None
+        path = self.folder / self._records[key]["file"]
+        intact = path.is_file() and store.digest(path) == self._records[key]["digest"]
+        return self._records[key] | {"file": path} if intact else None
+
+    def complete(self) -> None:
+        """Make the clips that are lacking. Batches are made whole, so a resumed run equals an unbroken one."""
+        batches = [batch for batch in self._batches if not all(map(self.clip, batch))]
+        if not batches:
+            return
+        if isinstance(self.system, FlowSystem):
+            self.system.load()
+        store.clear_partial(self.folder)
+        grid = {"grid": self.sampling.grid} if self.sampling else {}
+        store.write_json(self.folder / "run.json", {"system": self.system.name, **self.description, **grid})
+        total = len(self.testset.cases)
+        with tqdm(
+            desc=str(self), total=total, initial=total - sum(map(len, batches)), unit="clip", disable=None
+        ) as bar:
+            for batch in batches:
+                self._records.add(zip(map(self._key, batch), self._speak(batch), strict=True))
+                self.made += len(batch)
+                bar.update(len(batch))
+
+    def _speak(self, batch: Sequence[Case]) -> list[Json]:
+        started = time.perf_counter()
+        outputs = self.system.speak(batch, self.sampling or Sampling())
+        elapsed = time.perf_counter() - started
+        if len(outputs) != len(batch):
+            raise InputError(f"{self.system.name} gave {len(outputs)} clips for {len(batch)} cases")
+        records = [self._keep(case, output) for case, output in zip(batch, outputs, strict=True)]
+        if self.system.has_sampler and all(isinstance(output, Audio) for output in outputs):
+            machine = hardware.describe(self.system.device) if isinstance(self.system, FlowSystem) else None
+            return [record | {"elapsed": elapsed / len(batch), "hardware": machine} for record in records]
+        return records
+
+    def _keep(self, case: Case, output: Audio | Path) -> Json:
+        if isinstance(output, Audio):
+            samples = output.samples
+            if samples.ndim != 1 or samples.dtype.kind != "f" or not np.isfinite(samples).all():
+                raise InputError(f"{self.system.name}, {case.id}: a clip must be one channel of finite floats")
+            clip, file = output, f"{case.id}.wav"
+            store.write(self.folder / file, audio.encode_wav(clip))
+        else:
+            clip, file = audio.read(output), str(output.resolve())
+        return {
+            "id": case.id,
+            "file": file,
+            "digest": store.digest(self.folder / file),
+            "seconds": clip.seconds,
+            "rate": clip.rate,
+            "silent": audio.is_silent(clip),
+        }

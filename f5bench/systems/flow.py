@@ -1,0 +1,145 @@
+"""A checkpoint as a system."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from f5bench import audio, hardware
+from f5bench.core import Audio, Case, InputError, Json, Sampling, refuse
+from f5bench.model import script
+from f5bench.model.card import Card
+from f5bench.model.text import TOKENISERS
+from f5bench.systems import vocoding
+
+if TYPE_CHECKING:
+    from f5bench.model.synthesiser import Prompt, Synthesiser
+    from f5bench.model.vocoders import Vocoder
+
+log = logging.getLogger(__name__)
+
+TOTAL_SECONDS = (3, 40)  # of prompt and target together: the range that upstream evaluates
+FRAME_BUDGETS = {"cpu": 1536, "cuda": 16_384}  # padded frames in a batch
+_LEAST_FILL = 0.9  # an item shorter than this share of its batch's longest starts a new batch
+_PROMPTS_KEPT = 1024
+
+
+class FlowSystem:
+    has_sampler = True
+
+    def __init__(self, name: str, card: Card, vocoder: str | None, precision: str, device: str) -> None:
+        self.name, self.card = name, card
+        self.vocoder_name = vocoding.choose_vocoder(vocoder, card.arch.mel)
+        self.device = hardware.device(device)
+        self.precision = hardware.precision(precision, self.device)
+        self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
+
+    @cached_property
+    def model_identity(self) -> Json:
+        return {
+            "kind": "flow",
+            **self.card.identity,
+            "precision": self.precision,
+            "device": self.device.type,
+            "frame_budget": FRAME_BUDGETS[self.device.type],
+            "numerics": vocoding.NUMERICS_REVISION,
+        }
+
+    @cached_property
+    def identity(self) -> Json:
+        return {**self.model_identity, "vocoder": vocoding.vocoder_identity(self.vocoder_name)}
+
+    @cached_property
+    def synthesiser(self) -> Synthesiser:
+        from f5bench.model import checkpoint
+        from f5bench.model.synthesiser import Synthesiser
+
+        loaded = checkpoint.load(self.card)
+        log.info(
+            "%s: %s weights (layout: %s), %s on %s",
+            self.name,
+            self.card.weights,
+            loaded.layout,
+            self.precision,
+            self.device,
+        )
+        return Synthesiser(loaded.network, self.card.vocabulary, self.device, self.precision)
+
+    @cached_property
+    def vocoder(self) -> Vocoder:
+        return vocoding.load_vocoder(self.vocoder_name, self.card.arch.mel, str(self.device))
+
+    def load(self) -> None:
+        """Read the weights now, so that no clock runs meanwhile."""
+        _ = self.synthesiser, self.vocoder
+
+    def release(self) -> None:
+        for name in ("synthesiser", "vocoder"):
+            vars(self).pop(name, None)
+        self._prompt.cache_clear()
+
+    def check_text(self, cases: Sequence[Case]) -> None:
+        refuse(
+            f"{self.name} needs the text of each prompt; there is none for", [c.id for c in cases if not c.prompt_text]
+        )
+        unknown: Counter[str] = Counter()
+        unreadable, total = [], 0
+        for case in cases:
+            for text in (str(case.prompt_text), case.text):
+                tokens = [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
+                lacking = self.card.vocabulary.unknown(tokens)
+                unknown.update(lacking)
+                total += len(tokens)
+                if len(lacking) > len(tokens) / 2:
+                    unreadable.append(f"{case.id}: {text[:40]}")
+        refuse(f"the vocabulary of {self.name} lacks most of these texts", unreadable)
+        if unknown:
+            listed = " ".join(repr(token) for token, _ in unknown.most_common(10))
+            log.warning(
+                "%s reads %d of %d tokens as spaces, since its vocabulary lacks %s",
+                self.name,
+                unknown.total(),
+                total,
+                listed,
+            )
+
+    def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
+        """Batches of like length, longest first so that a lack of memory shows at once."""
+        spec = self.card.arch.mel
+        known = {path: script.mel_frames(audio.duration(path), spec) for path in {case.prompt_audio for case in cases}}
+        frames = {
+            case: script.total_frames(known[case.prompt_audio], str(case.prompt_text), case.text, sampling.speed)
+            for case in cases
+        }
+        least, most = (seconds * spec.rate // spec.hop for seconds in TOTAL_SECONDS)
+        refuse(
+            "prompt and target together must last from {} to {} s".format(*TOTAL_SECONDS),
+            [f"{case.id}: {n / spec.frames_per_second:.1f} s" for case, n in frames.items() if not least <= n <= most],
+        )
+        batches: list[list[Case]] = []
+        for case in sorted(cases, key=lambda case: (-frames[case], case.id)):
+            longest = frames[batches[-1][0]] if batches else 0
+            fits = bool(batches) and (len(batches[-1]) + 1) * longest <= FRAME_BUDGETS[self.device.type]
+            if fits and frames[case] >= _LEAST_FILL * longest:
+                batches[-1].append(case)
+            else:
+                batches.append([case])
+        return list(batches)
+
+    def _encode_prompt(self, path: Path, text: str) -> Prompt:
+        return self.synthesiser.prompt(audio.read(path), text)
+
+    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
+        model = self.synthesiser
+        items = [model.utterance(self._prompt(c.prompt_audio, c.prompt_text), c.text, sampling.speed) for c in cases]
+        noises = [model.noise(item, sampling.seed, case.id) for item, case in zip(items, cases, strict=True)]
+        mels = model.generate(items, noises, sampling)
+        for case, frames in zip(cases, mels, strict=True):
+            if not frames.isfinite().all():
+                remedy = "" if self.precision == "fp32" else "; try --precision fp32"
+                raise InputError(f"{self.name} gave NaN for {case.id} at precision {self.precision}{remedy}")
+        return [self.vocoder(frames, item.prompt.gain) for frames, item in zip(mels, items, strict=True)]

@@ -1,0 +1,75 @@
+"""Choosing a vocoder, and the reference system that shows what it costs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from f5bench import audio, download, hardware, store
+from f5bench.core import Audio, Case, InputError, Json, Sampling, check_name
+from f5bench.model.arch import MelSpec
+from f5bench.systems.recordings import GroundTruth
+
+if TYPE_CHECKING:
+    from f5bench.model.vocoders import Vocoder
+
+# Part of every run's fingerprint. Raise it when a change alters the audio that the same inputs give.
+NUMERICS_REVISION = 1
+VOCODER_NAMES = ("vocos", "griffin_lim")
+
+
+def choose_vocoder(name: str | None, spec: MelSpec) -> str:
+    """Unless named: Vocos for the published models, and Griffin-Lim for the bundled ones."""
+    name = name or ("vocos" if spec.rate == MelSpec().rate else "griffin_lim")
+    check_name("vocoder", name, VOCODER_NAMES)
+    if name == "vocos" and spec != MelSpec():
+        raise InputError("Vocos was not trained on this model's mel; use --vocoder griffin_lim")
+    return name
+
+
+def vocoder_identity(name: str) -> Json:
+    return {"name": name} | ({"weights": store.digest(download.fetch_file(name))} if name == "vocos" else {})
+
+
+def load_vocoder(name: str, spec: MelSpec, device: str) -> Vocoder:
+    from f5bench.model.vocoders import VOCODERS
+
+    return VOCODERS[name](spec, hardware.device(device))
+
+
+class Resynthesis:
+    """Each real recording through a model's mel and vocoder: about the best that the model could score."""
+
+    has_sampler = False
+
+    def __init__(self, name: str, spec: MelSpec, vocoder: str | None, device: str) -> None:
+        self.name, self.spec, self.device = name, spec, device
+        self.vocoder = choose_vocoder(vocoder, spec)
+        self._truth = GroundTruth(name)
+        self.identity: Json = {
+            "kind": "resynthesis",
+            "mel": asdict(spec),
+            "vocoder": vocoder_identity(self.vocoder),
+            "numerics": NUMERICS_REVISION,
+        }
+
+    @cached_property
+    def _decode(self) -> Vocoder:
+        return load_vocoder(self.vocoder, self.spec, self.device)
+
+    def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
+        return self._truth.plan(cases, sampling)
+
+    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
+        from f5bench.model import mel
+
+        clips = []
+        for file in self._truth.files(cases):
+            clip = audio.read(file)
+            if clip.seconds * self.spec.rate <= self.spec.fft:
+                raise InputError(f"{file} is too short to resynthesise: {clip.seconds:.3f} s")
+            gain = mel.level_gain(clip, self.spec)
+            clips.append(self._decode(mel.log_mel(clip, self.spec, gain), gain))
+        return clips

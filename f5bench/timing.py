@@ -1,0 +1,82 @@
+"""Latency: how long one utterance takes, alone, on a warm model."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from itertools import pairwise
+
+import numpy as np
+
+from f5bench import audio, hardware, store, testsets
+from f5bench.config.evaluation import Timing
+from f5bench.core import Audio, Json, Sampling
+from f5bench.systems.flow import FlowSystem
+
+STAGES = ("text", "solve", "vocoder")
+_CHARACTERS_A_SECOND = 15
+
+
+def material(timing: Timing) -> tuple[Audio, str, str]:
+    """A prompt, its text and a target text of the asked lengths. Speed does not depend on what they say."""
+    case = testsets.mini(None).cases[0]
+    voice = audio.read(case.prompt_audio)
+
+    def stretched(text: str | None, seconds: float) -> str:
+        return (f"{text} " * 100)[: int(seconds * _CHARACTERS_A_SECOND)]
+
+    clip = Audio(np.resize(voice.samples, int(timing.prompt_seconds * voice.rate)), voice.rate)
+    return clip, stretched(case.prompt_text, timing.prompt_seconds), stretched(case.text, timing.seconds)
+
+
+def generated_frames(system: FlowSystem, timing: Timing) -> int:
+    return round(timing.seconds * system.card.arch.mel.frames_per_second)
+
+
+def trial(system: FlowSystem, timing: Timing) -> Callable[[Sampling], list[float]]:
+    """A function that speaks once, and returns the seconds of each of `STAGES`."""
+    model, (clip, prompt_text, text) = system.synthesiser, material(timing)
+    vocoder = None if timing.model_only else system.vocoder
+
+    def now() -> float:
+        hardware.synchronise(system.device)
+        return time.perf_counter()
+
+    def speak(sampling: Sampling) -> list[float]:
+        marks = [now()]
+        item = model.utterance(model.prompt(clip, prompt_text), text, new_frames=generated_frames(system, timing))
+        marks.append(now())
+        frames = model.generate([item], [model.noise(item, sampling.seed, "timing")], sampling)[0]
+        marks.append(now())
+        if vocoder is not None:
+            vocoder(frames)
+        marks.append(now())
+        return [end - start for start, end in pairwise(marks)]
+
+    return speak
+
+
+def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
+    """The RTF is a ratio of sums, over generated seconds only."""
+    speak = trial(system, timing)
+    speak(replace(sampling, nfe=1, schedule="uniform"))  # the same shapes, so the same kernels and memory
+    stages = np.array([speak(sampling) for _ in range(timing.runs)])
+    each = stages.sum(1) / (generated_frames(system, timing) / system.card.arch.mel.frames_per_second)
+    return {
+        "system": system.name,
+        **asdict(sampling),
+        "precision": system.precision,
+        "rtf": float(each.mean()),
+        "rtf_least": float(each.min()),
+        "rtf_most": float(each.max()),
+        "stage_seconds": dict(zip(STAGES, stages.mean(0).tolist(), strict=True)),
+        **asdict(timing),
+        "hardware": hardware.describe(system.device),
+    }
+
+
+def key(system: FlowSystem, sampling: Sampling, timing: Timing) -> str:
+    """A stored time holds for the same work, code and machine."""
+    code = [store.digest(file) for file in sorted((store.ASSETS.parent / "model").glob("*.py"))]
+    work = system.model_identity, system.vocoder_name, asdict(replace(sampling, seed=0)), asdict(timing)
+    return store.fingerprint(work, code, version("torch"), hardware.describe(system.device))

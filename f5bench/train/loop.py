@@ -1,0 +1,189 @@
+"""The training loop, on Accelerate.
+
+Every random draw is seeded by the batch's number, so a resumed run needs no generator state to equal an unbroken one.
+"""
+
+import copy
+import importlib.util
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from f5bench import hardware, store
+from f5bench.config.training import Training
+from f5bench.core import InputError, Json
+from f5bench.train import batches, saves, start
+from f5bench.train.journal import Journal
+from f5bench.train.manifest import Manifest
+from f5bench.train.objective import Objective
+
+log = logging.getLogger(__name__)
+
+_MOST_SKIPPED = 20  # updates in a row whose gradients are not finite
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def _precision(name: str, device: torch.device) -> str:
+    if name == "auto" and device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return hardware.precision(name, device)
+
+
+class Trainer:
+    def __init__(self, settings: Training, data: Path, out: Path) -> None:
+        if settings.logger and importlib.util.find_spec(settings.logger) is None:
+            raise InputError(f"logging to {settings.logger} needs the `{settings.logger}` extra of f5bench")
+        self.settings, self.out, self.manifest = settings, out, Manifest(data)
+        self.accelerator = Accelerator(
+            cpu=settings.device == "cpu" or not torch.cuda.is_available(),
+            log_with=settings.logger,
+            project_dir=str(out),
+        )
+        self.device = self.accelerator.device
+        self.network, self.vocabulary = start.first_network(settings, self.manifest)
+        self.network.recompute = settings.recompute
+        for module in self.network.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = settings.dropout
+        self.ema = copy.deepcopy(self.network.to(self.device)).requires_grad_(False).eval()
+        self.objective = self.accelerator.prepare(Objective(self.network, settings).train())
+        self.optimiser = start.optimiser(self.network, settings)
+        self._peak_rates = [group["lr"] for group in self.optimiser.param_groups]
+        self.dtype = _DTYPES[_precision(settings.precision, self.device)]
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.reader = batches.Reader(self.manifest, self.network.arch, self.vocabulary)
+        self.split = batches.split(self.manifest, self.network.arch, settings)
+        identity = saves.identity(settings, self.manifest, self.vocabulary, self.accelerator.num_processes)
+        self.saves = saves.Saves(out, identity, settings)
+        self.parts: dict[str, Any] = {
+            "live": self.network,
+            "ema": self.ema,
+            "optimiser": self.optimiser,
+            "scaler": self.scaler,
+        }
+
+    def run(self, *, resume: bool = False, replace: bool = False) -> None:
+        """With `replace`, a different run in the folder is moved aside, where it would otherwise be an error."""
+        main = self.accelerator.is_main_process
+        with store.locked(self.out) if main else nullcontext():
+            obstacle = self.saves.obstacle(resume=resume, same_length=replace)
+            if obstacle and not replace:
+                raise InputError(f"{self.out} {obstacle}")
+            self.accelerator.wait_for_everyone()
+            if obstacle and main:
+                log.warning("%s %s. It is now %s", self.out, obstacle.partition(";")[0], self.saves.set_aside())
+            self.accelerator.wait_for_everyone()
+            done = self.saves.restore(self.parts)
+            self.accelerator.wait_for_everyone()
+            if not done and main:
+                self.saves.save_state(0, {})  # marks the folder as this run's
+            self._train(done, Journal(self.out, self.accelerator) if main else None)
+
+    def _train(self, done: int, journal: Journal | None) -> None:
+        settings = self.settings
+        self.accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(settings).items()})
+        if journal:
+            for reason, rows in self.split.left_out.items():
+                journal.leave_out(self.manifest, rows, reason)
+        loader, skipped = self.loader(done), 0
+        updates = range(done + 1, settings.updates + 1)
+        bar = tqdm(
+            updates, "Training", settings.updates, initial=done, unit="update", disable=None if journal else True
+        )
+        for update in bar:
+            values, unreadable = self.step(update, loader)
+            skipped = skipped + 1 if values["loss"] is None else 0
+            if skipped >= min(_MOST_SKIPPED, settings.updates):
+                raise InputError(
+                    f"the last {skipped} updates, up to {update}, had no finite gradient: check that the clips can "
+                    "be read, lower the learning rate, or train in fp32. Earlier checkpoints are intact"
+                )
+            if journal:
+                for row, reason in unreadable:
+                    journal.leave_out(self.manifest, [row], reason)
+                if update % settings.save_every == 0 or update == settings.updates:
+                    values |= self._save(update, journal)
+                journal.note(update, values)
+                bar.set_postfix(loss=values["loss"], refresh=False)
+        for tracker in self.accelerator.trackers:
+            tracker.finish()
+        self.accelerator.wait_for_everyone()
+
+    def loader(self, done: int) -> Iterator[batches.Batch]:
+        processes = self.accelerator.num_processes
+        first = done * self.settings.accumulate * processes + self.accelerator.process_index
+        workers = 4 * (self.device.type == "cuda") if self.settings.workers is None else self.settings.workers
+        return iter(
+            DataLoader(self.reader, None, sampler=self.split.plan.batches(first, processes), num_workers=workers)
+        )
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
+
+    def step(self, update: int, loader: Iterator[batches.Batch]) -> tuple[Json, list[tuple[int, str]]]:
+        """Make the `update`-th update, unless its gradient is not finite. Returns figures, and rows that were left out."""
+        settings, started = self.settings, time.perf_counter()
+        sums, unreadable = torch.zeros(3, device=self.device), []
+        for part in range(settings.accumulate):
+            batch = next(loader)
+            unreadable += batch.unreadable.items()
+            torch.manual_seed(int(store.fingerprint(settings.seed, update, part, self.accelerator.process_index), 16))
+            with self.accelerator.no_sync(self.objective) if part < settings.accumulate - 1 else nullcontext():
+                with self._autocast():
+                    loss, flow_loss = self.objective(clips := batch.clips.to(self.device))
+                self.scaler.scale(loss * (batch.weight / settings.accumulate)).backward()
+            sums += batch.weight * torch.stack([flow_loss, clips.frames.sum(), torch.ones_like(flow_loss)])
+        self.scaler.unscale_(self.optimiser)
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), settings.clip).item()
+        total_loss, frames, count = self.accelerator.reduce(sums, "sum").tolist()
+        for group, peak in zip(self.optimiser.param_groups, self._peak_rates, strict=True):
+            group["lr"] = peak * settings.rate_share(update - 1)
+        if usable := math.isfinite(norm) and count > 0:
+            self.optimiser.step()
+            # The average looks back a short way at first, or it would stay near the starting weights.
+            average = get_ema_multi_avg_fn(min(settings.ema, 1 - update ** (-2 / 3)))
+            average(list(self.ema.parameters()), list(self.network.parameters()), None)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        values = {
+            "loss": total_loss / count if usable else None,
+            "gradient_norm": norm if usable else None,
+            "lr": self.optimiser.param_groups[-1]["lr"],
+            "epochs": update * settings.accumulate * self.accelerator.num_processes / len(self.split.plan),
+            "frames_per_second": frames / (time.perf_counter() - started),
+        }
+        return values, gather_object(unreadable)
+
+    def _save(self, update: int, journal: Journal) -> Json:
+        networks = {"ema": self.ema, "live": self.network}
+        values = {f"validation_loss_{kind}": self._validate(network) for kind, network in networks.items()}
+        if self.settings.sample_nfe:
+            row = (self.split.validation or [next(self.split.plan.batches())])[0][-1]
+            with suppress(InputError):  # an unreadable clip costs only the sample
+                journal.sample(update, self.ema, self.vocabulary, self.manifest[row], self.settings.sample_nfe)
+        self.saves.save(update, networks, self.vocabulary, self.parts)
+        return values
+
+    @torch.no_grad()
+    def _validate(self, network: Any) -> float | None:
+        """Under the same masks, times and noise at every save."""
+        was_training, objective = network.training, Objective(network, self.settings).eval()
+        torch.manual_seed(0)
+        with self._autocast():
+            read = (self.reader[rows] for rows in self.split.validation)
+            losses = [float(objective(batch.clips.to(self.device))[1]) for batch in read if batch.weight]
+        network.train(was_training)
+        return sum(losses) / len(losses) if losses else None

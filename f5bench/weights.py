@@ -1,0 +1,50 @@
+"""Reading weight files safely, and loading them strictly."""
+
+import pickle
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from f5bench.core import InputError, refuse
+
+_SHOWN = 4
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A safetensors or PyTorch file. No code in a pickle is ever run."""
+    try:
+        if path.suffix.lower() == ".safetensors":
+            return load_file(path)
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError as error:
+        raise InputError(f"{path} is not a file of weights alone, and loading it could run code") from error
+    except (SafetensorError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
+        raise InputError(f"{path} is cut short, or is no weight file") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds a {type(content).__name__}, not weights by name")
+    return content
+
+
+def check(found: Mapping[str, Any], wanted: Mapping[str, Tensor], source: Path) -> None:
+    """Every tensor must be present, expected, of the right shape and finite."""
+    problems = [f"missing: {name}" for name in wanted if name not in found]
+    problems += [f"not expected: {name}" for name in found if name not in wanted]
+    problems += [
+        f"{name} is {tuple(found[name].shape)}, not {tuple(tensor.shape)}"
+        for name, tensor in wanted.items()
+        if name in found and found[name].shape != tensor.shape
+    ]
+    refuse(f"{source} does not fit the architecture", problems, _SHOWN)
+    broken = [name for name, tensor in found.items() if not torch.stack(torch.aminmax(tensor)).isfinite().all()]
+    refuse(f"{source} holds NaN or infinite weights", broken, _SHOWN)
+
+
+def load(network: nn.Module, found: Mapping[str, Any], source: Path) -> None:
+    check(found, network.state_dict(), source)
+    network.load_state_dict(found)
