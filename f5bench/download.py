@@ -107,7 +107,15 @@ def _download(source: Source, file: str, incoming: Path, by_hand: str) -> Path:
     pooch.get_logger().setLevel(logging.WARNING)
     try:
         if source.repo:
-            return Path(hf_hub_download(source.repo, file, revision=source.revision, local_dir=incoming))
+            return Path(
+                hf_hub_download(
+                    source.repo,
+                    file,
+                    revision=source.revision,
+                    local_dir=incoming,
+                    endpoint=os.environ.get("HF_ENDPOINT"),
+                )
+            )
         return Path(pooch.retrieve(source.address(file), None, file, incoming, progressbar=True))
     except Exception as error:  # the two libraries and their HTTP clients share no narrower class
         raise InputError(f"{file}: {describe(error)}{by_hand}") from error

@@ -17,15 +17,16 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from f5bench.metrics.ecapa import BANDS, EMBEDDING, RATE_HZ, EcapaNano, log_mel, mel_filters
+from f5bench.cli import keep_freed_memory
+from f5bench.metrics.ecapa import BANDS, EMBEDDING, KEPT, RATE_HZ, EcapaNano, View, log_mel, mel_filters
 from f5bench.train.muon import Muon
 from recipes import librispeech
 from recipes.speaker_error import equal_error_rate
 
 SPEEDS = (0.84, 0.92, 1.0, 1.09, 1.18)  # each speed of a speaker is a class of its own
+UPDATES = (3000, 2000)  # for each view
 BATCH = 64
 SCALE, MARGIN = 30.0, 0.2
-SHRINKAGE = 0.3  # of the covariance within speakers, toward a sphere
 
 
 class Voices:
@@ -60,29 +61,25 @@ class Voices:
 
 
 @torch.no_grad()
-def fit_whitening(model: EcapaNano, voices: Voices) -> None:
-    device = model.filters.device
-    batches = [voices.batch(4.0) for _ in range(100)]
-    vectors = F.normalize(torch.cat([model.encoder(mel.to(device))[:, 0].cpu() for mel, _ in batches]), dim=-1)
-    labels = torch.cat([labels for _, labels in batches])
-    sums = torch.zeros(voices.classes, EMBEDDING).index_add_(0, labels, vectors)
-    spread, axes = torch.linalg.eigh((vectors - sums[labels] / labels.bincount()[labels, None]).T.cov())
-    model.whiten.weight.copy_((axes / (spread / spread.mean() + SHRINKAGE).sqrt()).T)
-    model.whiten.bias.copy_(-model.whiten.weight @ vectors.mean(0).to(device))
+def fit_whitening(view: View, voices: Voices, device: torch.device) -> None:
+    vectors = torch.cat([view.direction(voices.batch(4.0)[0].to(device)) for _ in range(110)])
+    spread, axes = torch.linalg.eigh(vectors.T.cov())
+    view.whiten.weight.copy_((axes / spread.sqrt())[:, -KEPT:].T)
+    view.whiten.bias.copy_(-view.whiten.weight @ vectors.mean(0))
 
 
-def main(data: Path, out: Path, updates: int = 3000) -> None:
-    torch.manual_seed(0)
+def fit(view: View, voices: Voices, updates: int) -> None:
+    """Additive-margin softmax over the training voices."""
     accelerator = Accelerator()
-    voices, model = Voices(data), EcapaNano().to(accelerator.device)
+    view.to(accelerator.device).train()
     centres = nn.Parameter(torch.randn(voices.classes, EMBEDDING, device=accelerator.device) * 0.05)
-    matrices = [p for p in model.encoder.parameters() if p.ndim > 1]
-    vectors = [p for p in model.encoder.parameters() if p.ndim == 1]
+    matrices = [p for p in view.encoder.parameters() if p.ndim > 1]
+    vectors = [p for p in view.encoder.parameters() if p.ndim == 1]
     optimiser = Muon(matrices, [*vectors, centres], 3e-3, decay=0.2)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda n: min((n + 1) / 50, 1, 1.5 * (1 - n / updates)))
     for update in range(updates):
         mel, labels = (part.to(accelerator.device) for part in voices.batch(2.0))
-        cosines = F.normalize(model.encoder(mel)[:, 0], dim=-1) @ F.normalize(centres, dim=-1).T
+        cosines = view.direction(mel) @ F.normalize(centres, dim=-1).T
         margin = MARGIN * min(1.0, 5 * update / updates)
         loss = F.cross_entropy(SCALE * (cosines - margin * F.one_hot(labels, voices.classes)), labels)
         accelerator.backward(loss)
@@ -91,9 +88,24 @@ def main(data: Path, out: Path, updates: int = 3000) -> None:
         schedule.step()
         if update % 100 == 0:
             print(f"update {update}: loss {loss.item():.3f}", flush=True)
-    fit_whitening(model.eval(), voices)
-    weights = {name: value.contiguous() for name, value in model.cpu().state_dict().items()}
+    fit_whitening(view.eval(), voices, accelerator.device)
+
+
+def save(model: EcapaNano, out: Path) -> None:
+    weights = {
+        name: (value.half() if value.ndim > 2 else value).contiguous() for name, value in model.state_dict().items()
+    }
     save_file(weights, out, metadata={"format": "1"})
+
+
+def main(data: Path, out: Path) -> None:
+    keep_freed_memory()
+    torch.manual_seed(0)
+    voices, model = Voices(data), EcapaNano()
+    for view, updates in zip(model.views, UPDATES, strict=True):
+        assert isinstance(view, View)
+        fit(view, voices, updates)
+    save(model.cpu().eval(), out)
     print(f"equal error rate, held-out speakers: {equal_error_rate(model, librispeech.clips(data, held_out=True)):.2%}")
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import soundfile
 import torch
 import typer
-from safetensors.torch import load_file
 
-from f5bench.metrics.ecapa import EcapaNano
+from f5bench.metrics.ecapa import EcapaNano, load
 from recipes.librispeech import speaker_of
 
 
@@ -27,8 +26,7 @@ def equal_error_rate(model: EcapaNano, clips: list[Path]) -> float:
 
 
 def main(weights: Path, subset: Path) -> None:
-    model = EcapaNano().eval()
-    model.load_state_dict(load_file(weights))
+    model = load(weights)
     clips = sorted(subset.glob("*/*/*.flac"))
     print(f"{equal_error_rate(model, clips):.2%} over all pairs of {len(clips)} clips")
 

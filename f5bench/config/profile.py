@@ -35,7 +35,15 @@ class Profile(Evaluation):
         for name, spec in self.systems.items():
             _check_watched(f"systems.{name}", spec.depends, spec.model, spec.audio, spec.vocab)
         for name, model in self.training.items():
-            _check_watched(f"training.{name}", model.depends, model.corpus.source)
+            _check_watched(
+                f"training.{name}",
+                model.depends,
+                model.corpus.source,
+                model.corpus.for_model,
+                model.corpus.vocab,
+                model.settings.init,
+                model.settings.vocab,
+            )
 
     @property
     def folder(self) -> Path:

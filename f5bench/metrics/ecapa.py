@@ -1,10 +1,12 @@
-"""The network of `ecapa_nano`: speechbrain's ECAPA-TDNN at a small size, with its front end."""
+"""The network of `ecapa_nano`: speechbrain's ECAPA-TDNN at a small size, on two views of the spectrum."""
 
 import os
+import sys
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from f5bench import weights
@@ -13,9 +15,15 @@ from f5bench import weights
 os.environ.setdefault("SB_DISABLE_QUIRKS", "allow_tf32,disable_jit_profiling")
 from speechbrain.lobes.models.ECAPA_TDNN import ECAPA_TDNN
 
+# It also registers stand-ins for its renamed modules, which raise in any tool that walks `sys.modules`.
+for _name, _module in list(sys.modules.items()):
+    if type(_module).__name__ == "DeprecatedModuleRedirect":
+        del sys.modules[_name]
+
 RATE_HZ = 16_000
 BANDS = 80
 EMBEDDING = 192
+KEPT = 128  # principal directions of the embedding
 _FFT = 512
 _HOP = 320
 
@@ -34,9 +42,12 @@ def log_mel(waves: Tensor, filters: Tensor) -> Tensor:
     return (power.mT @ filters + 1e-2).log() / 4
 
 
-class EcapaNano(nn.Module):
-    def __init__(self) -> None:
+class View(nn.Module):
+    """`centred` takes each band's mean away, which hides the microphone but also the voice's average colour."""
+
+    def __init__(self, *, centred: bool) -> None:
         super().__init__()
+        self.centred = centred
         self.encoder = ECAPA_TDNN(
             BANDS,
             lin_neurons=EMBEDDING,
@@ -46,14 +57,28 @@ class EcapaNano(nn.Module):
             res2net_scale=4,
             global_context=False,
         )
-        # Fitted after training: centres the embeddings and evens out their spread within a speaker.
-        self.whiten = nn.Linear(EMBEDDING, EMBEDDING)
+        # Fitted after training: with few training speakers, a few directions would dominate the cosine.
+        self.whiten = nn.Linear(EMBEDDING, KEPT)
+
+    def direction(self, mel: Tensor) -> Tensor:
+        return F.normalize(self.encoder(mel - mel.mean(1, keepdim=True) if self.centred else mel)[:, 0], dim=-1)
+
+    def forward(self, mel: Tensor) -> Tensor:
+        return F.normalize(self.whiten(self.direction(mel)), dim=-1)
+
+
+class EcapaNano(nn.Module):
+    """The two views err on different pairs, so the mean of their cosines is better than either."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.views = nn.ModuleList([View(centred=False), View(centred=True)])
         self.filters = nn.Buffer(mel_filters(), persistent=False)
 
     def forward(self, waves: Tensor) -> Tensor:
         """Embed 16 kHz clips of one length."""
-        raw = self.encoder(log_mel(waves, self.filters))[:, 0]
-        return self.whiten(nn.functional.normalize(raw, dim=-1))
+        mel = log_mel(waves, self.filters)
+        return torch.cat([view(mel) for view in self.views], -1)
 
 
 def load(path: Path) -> EcapaNano:

@@ -94,9 +94,15 @@ class Whisper:
 
     def _advance(self, hearings: list[_Hearing]) -> None:
         prompts = [self.model.get_prompt(self.tokenizer, hearing.context) for hearing in hearings]
-        encoded = self.model.encode(np.stack([hearing.window for hearing in hearings]))
+        encoded = self._encode([hearing.window for hearing in hearings])
         for hearing, prompt, attempt in zip(hearings, prompts, self._decode(encoded, prompts, 0.0), strict=True):
             self._take(hearing, *((attempt, 0.0) if attempt.acceptable else self._fall_back(hearing, prompt, attempt)))
+
+    def _encode(self, windows: list[NDArray[np.float32]]) -> Any:
+        if self.model.model.device != "cpu":
+            return self.model.encode(np.stack(windows))
+        # One window already fills a CPU, and the attention matrices of several would overflow its caches.
+        return ctranslate2.StorageView.from_array(np.concatenate([np.array(self.model.encode(w)) for w in windows]))
 
     def _decode(self, encoded: Any, prompts: list[list[int]], temperature: float) -> list[_Attempt]:
         sampled = {"beam_size": 1, "num_hypotheses": _BEAM, "sampling_topk": 0, "sampling_temperature": temperature}

@@ -110,7 +110,8 @@ class Attention(nn.Module):
         pairs = torch.view_as_complex(turning.float().unflatten(-1, (-1, 2)))
         if not qkv.requires_grad:
             pairs.mul_(turns)
-            turning.copy_(torch.view_as_real(pairs).flatten(-2))  # does nothing in fp32, where both are one memory
+            if qkv.dtype != torch.float32:  # otherwise `pairs` is a view of it
+                turning.copy_(torch.view_as_real(pairs).flatten(-2))
             return qkv.unbind(2)
         turned = torch.view_as_real(pairs * turns).flatten(-2).to(qkv.dtype)
         if heads < qkv.shape[3]:

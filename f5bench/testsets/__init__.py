@@ -11,7 +11,7 @@ from f5bench.core import Case, InputError, TestSet, refuse
 from f5bench.testsets import lists
 
 _LIBRISPEECH_PC_LIST = "librispeech_pc_test_clean_cross_sentence.lst"
-_LIBRISPEECH_PC_ROWS = "ROWSFP"  # the fingerprint of its ids and texts
+_LIBRISPEECH_PC_ROWS = "4bd5be5b9b793000"  # the fingerprint of its ids and texts
 _LEAST_PROMPT_SECONDS = 0.25
 
 

@@ -1,6 +1,7 @@
 """The three forms of a test list: LibriSpeech-PC's tabs, Seed-TTS's pipes, and our JSONL."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -61,7 +62,7 @@ def _identifier(name: str) -> str:
 
 
 def _stated_recording(root: Path, name: str) -> Path:
-    if len(name.encode()) > 255 * 4 or not (path := _path(root, name)).is_file():
+    if not os.path.isfile(path := _path(root, name)):  # noqa: PTH113 (Path.is_file raises for a very long name)
         raise InputError(f"{name[:80]!r} stands where the recording's path goes, and is no file in {root}")
     return path
 

@@ -1,0 +1,276 @@
+"""The road from the command line to the leaderboard."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import soundfile
+import torch
+import vocos
+
+from f5bench import testsets
+from f5bench.metrics.similarity import SpeakerSimilarity
+from f5bench.model import arch, card, checkpoint
+from f5bench.report import results
+from f5bench.systems.flow import FlowSystem
+from tests.support import MINI, TINY, VOCABULARY, tiny_card, upstream_weights, write_tone
+
+CASES = testsets.mini(None).cases
+QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the clips that are synthesised and judged. Calling it gives both counts since the last call."""
+    counts = [0, 0]
+    for index, (owner, name) in enumerate([(FlowSystem, "speak"), (SpeakerSimilarity, "observe")]):
+
+        def counted(self, items, *rest, index=index, original=getattr(owner, name)):
+            counts[index] += len(items)
+            return original(self, items, *rest)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    def take():
+        taken, counts[:] = tuple(counts), [0, 0]
+        return taken
+
+    return take
+
+
+def scores(rows):
+    return [{key: value for key, value in row.items() if key != "rtf"} for row in rows]
+
+
+def test_the_bundled_model_says_the_words(cli, whisper):
+    systems = ("--model", "f5_nano", "--model", "ground-truth", "--model", "resynthesis")
+    model, truth, resynthesis = cli.json(
+        "eval", "--testset", "mini", "--limit", 3, *systems, "--nfe", 4, "--asr", whisper
+    )
+    assert (model["system"], model["testset"], model["nfe"], model["sway"], model["seed"]) == (
+        "f5_nano",
+        "mini",
+        4,
+        -1,
+        0,
+    )
+    assert (model["expected"], model["scored"], truth["nfe"], truth["rtf"]) == (3, 3, None, None)
+    assert model["wer"] < 25
+    assert max(truth["wer"], resynthesis["wer"]) < 10
+    assert model["rtf"] > 0
+    assert truth["sim"] > model["sim"] > 0.2
+    board = Path("data/eval/mini/leaderboard.md").read_text()
+    for said in ("SIM (ecapa_nano)", "not comparable", "synthetic", "predicted durations", "not the whole", "3/3"):
+        assert said in board
+
+
+def test_ground_truth_on_real_speech(cli, whisper, real_data):
+    listing = ("--testset", real_data / "librispeech_pc_sample.lst", "--data-root", real_data, "--limit", 4)
+    [row] = cli.json("eval", *listing, "--model", "ground-truth", "--asr", whisper, "--speaker", "ecapa_nano")
+    assert row["wer"] < 15
+    assert row["sim"] > 0.4
+
+
+def test_only_new_work_is_done(cli, nano, work):
+    first = cli.json("eval", *QUICK, "--model", nano, "--nfe", 1)
+    assert work() == (3, 5)  # with two prompts
+    assert cli.json("eval", *QUICK, "--model", nano, "--nfe", 1) == first
+    assert work() == (0, 0)
+    assert cli.json("eval", *QUICK, "--model", nano, "--nfe", "1,2")[:1] == first
+    assert work() == (3, 3)
+
+
+def test_zero_is_a_value(cli, nano):
+    rows = cli.json("eval", *QUICK, "--limit", 1, "--model", nano, "--nfe", 2, "--sway=-1,0", "--cfg", "2,0")
+    assert [(row["sway"], row["cfg"]) for row in rows] == [(-1, 2), (-1, 0), (0, 2), (0, 0)]
+    assert len({row["sim"] for row in rows}) == 4
+
+
+def test_the_steps_singly_equal_eval(cli, nano):
+    options = (*QUICK, "--model", nano, "--nfe", 1)
+    assert "f5bench synth" in cli.error("score", *options)
+    cli("prepare", "--testset", "mini")
+    cli("download", *options)
+    cli("synth", *options)
+    scored = cli.json("score", *options)
+    assert cli.json("report", "--out", "out") == scored
+    assert scores(cli.json("eval", *options, "--out", "other")) == scores(scored)
+
+
+def test_a_damaged_clip_or_record_is_made_again(cli, nano, work):
+    options = ("eval", *QUICK, "--model", nano, "--nfe", 1)
+    first = cli.json(*options)
+    os.truncate(next(Path("out").rglob("*.wav")), 1000)
+    observations = next(Path("out/scores").glob("*.jsonl"))
+    os.truncate(observations, observations.stat().st_size - 20)
+    work()
+    assert scores(cli.json(*options)) == scores(first)
+    made, judged = work()
+    assert made >= 1
+    assert judged == 1
+
+
+def test_a_killed_run_resumes_to_the_unbroken_result(cli, nano, work):
+    options = [str(word) for word in ("eval", *QUICK, "--limit", 24, "--model", nano, "--nfe", 2)]
+    with subprocess.Popen([sys.executable, "-m", "f5bench", *options]) as process:
+        while process.poll() is None and not any(
+            file.stat().st_size for file in Path("out").glob("audio/*/*/clips.jsonl")
+        ):
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    resumed = cli.json(*options)
+    assert work()[0] < 24
+    assert scores(resumed) == scores(cli.json(*options, "--out", "unbroken"))
+
+
+def test_changed_weights_text_or_prompt_are_never_served_from_the_cache(cli, nano, work):
+    shutil.copy(nano, "model.safetensors")
+    shutil.copy(CASES[0].prompt_audio, "p.flac")
+    Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|p.flac|Say this.")
+
+    def sim():
+        options = ("--testset", "list.lst", "--model", "model.safetensors", "--nfe", 1, "--speaker", "ecapa_nano")
+        return cli.json("eval", *QUICK, *options)[0]["sim"]
+
+    seen = [sim()]
+    Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|p.flac|Say that.")
+    seen.append(sim())
+    shutil.copy(MINI / "john-prompt-0.flac", "p.flac")
+    seen.append(sim())
+    found = card.find("model.safetensors")
+    network = checkpoint.load(found).network
+    network.output.bias.data += 0.5
+    checkpoint.save(found.path, {"ema": network}, found.vocabulary)
+    assert len({*seen, sim()}) == work()[0] == 4
+
+
+def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
+    names = [case.id for case in CASES[:4]]
+    write_tone(Path("engine", f"{names[0]}.WAV"), rate=48_000, channels=2, subtype="PCM_24", format="WAV")
+    write_tone(Path("engine", f"{names[1]}.mp3"), rate=8000)
+    options = ("eval", *QUICK, "--limit", 4, "--audio", "engine")
+    assert f"no audio for 2 of the 4 cases:\n  {names[2]}\n  {names[3]}" in cli.error(*options)
+    write_tone(Path("engine", f"{names[2]}.wav"), subtype="FLOAT")
+    write_tone(Path("engine", f"{names[3]}.flac"), level=0)
+    [row] = cli.json(*options)
+    assert (row["system"], row["scored"], row["silent"]) == ("engine", 4, 1)
+    assert [row["rate"] for row in results.load(Path("out"))[0].rows] == [48_000, 8000, 16_000, 16_000]
+    shutil.copy(CASES[3].recording, Path("engine", f"{names[3]}.flac"))
+    assert cli.json(*options)[0]["silent"] == 0
+    soundfile.write(Path("engine", f"{names[2]}.wav"), [float("nan")] * 100, 16_000, "FLOAT")
+    assert "NaN" in cli.error(*options)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("b|Say it.|p.flac", "needs the text of each prompt"),
+        ("b|Hi.|p.flac|" + "Far too long. " * 9, "from 3 to 40 s"),
+        ("b|Hi there, all of you.|p.flac|Окно 12", "lacks most of these texts"),
+    ],
+)
+def test_a_case_that_cannot_be_spoken_is_found_before_any_work(row, cause, cli, nano, work):
+    shutil.copy(CASES[0].prompt_audio, "p.flac")
+    Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|p.flac|A good row.\n{row}")
+    assert cause in cli.error("eval", *QUICK, "--testset", "list.lst", "--model", nano, "--speaker", "ecapa_nano")
+    assert work() == (0, 0)
+
+
+def test_nan_output_names_the_precision(cli, nano):
+    found = card.find(str(nano))
+    network = checkpoint.load(found).network
+    network.blocks[0].ff.up.weight.data *= 1e6
+    checkpoint.save(Path("huge.safetensors"), {"ema": network}, found.vocabulary)
+    error = cli.error("eval", *QUICK, "--limit", 1, "--model", "huge.safetensors", "--nfe", 1, "--precision", "fp16")
+    assert "NaN" in error
+    assert "fp16" in error
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--testset", "mimi"), "librispeech_pc, mini"),
+        (("--model", "F5TTS"), "F5TTS_v1_Base"),
+        (("--nfe", "eight"), "nfe"),
+        (("--sway", "2"), "sway must be"),
+        (("--limit", "0"), "limit"),
+        (("--speaker", "ecapa"), "ecapa_nano"),
+        (("--metrics", "mos"), "wer, sim"),
+        (("--device", "gpu"), "cuda"),
+        (("--device", "cuda:99"), "no device"),
+        (("--vocoder", "vocos"), "griffin_lim"),
+        (("--seed", ",".join(map(str, range(2001)))), "2000"),
+    ],
+)
+def test_bad_options_exit_2_with_the_cause(words, cause, cli):
+    assert cause in cli.error("eval", *QUICK, *words)
+
+
+def test_published_defaults_name_every_file_that_cannot_be_had(cli, hub):
+    Path("librispeech_pc_test_clean_cross_sentence.lst").touch()
+    error = cli.error("eval", "--testset", "librispeech_pc", "--data-root", ".")
+    for file in (
+        "model_1250000.safetensors",
+        "vocab.txt",
+        "pytorch_model.bin",
+        "model.bin",
+        "wavlm_large_finetune.pth",
+    ):
+        assert any(
+            line.strip().startswith("and save it as") and line.endswith(f"/{file}") for line in error.splitlines()
+        )
+
+
+def test_published_defaults_run_on_files_in_the_true_layouts(cli, publish, tmp_path, monkeypatch):
+    monkeypatch.setitem(arch.PUBLISHED, "F5TTS_v1_Base", TINY["v1"])
+    publish("F5TTS_v1_Base", tiny_card("v1", tmp_path).path)
+    Path("vocab.txt").write_text(VOCABULARY.to_text(), newline="\r\n")
+    publish("vocab", Path("vocab.txt"))
+    parts = {
+        "feature_extractor": ("feature_extractors.MelSpectrogramFeatures", {"n_mels": 100, "padding": "center"}),
+        "backbone": (
+            "models.VocosBackbone",
+            {"input_channels": 100, "dim": 16, "intermediate_dim": 32, "num_layers": 2},
+        ),
+        "head": ("heads.ISTFTHead", {"dim": 16, "n_fft": 1024, "hop_length": 256, "padding": "center"}),
+    }
+    config = {name: {"class_path": f"vocos.{kind}", "init_args": values} for name, (kind, values) in parts.items()}
+    Path("config.yaml").write_text(json.dumps(config))
+    torch.save(vocos.Vocos.from_hparams("config.yaml").state_dict(), "pytorch_model.bin")
+    publish("vocos", Path("pytorch_model.bin"), Path("config.yaml"))
+    torch.save({"model": upstream_weights("wavlm_ecapa")}, "wavlm_large_finetune.pth")
+    publish("wavlm_ecapa", Path("wavlm_large_finetune.pth"))
+    Path("list.lst").write_text(f"a|My brother keeps a boat.|{MINI / 'john-prompt-0.flac'}|It opens.")
+
+    [row] = cli.json("eval", "--testset", "list.lst", "--nfe", 1, "--metrics", "sim", "--out", "out")
+    assert (row["system"], row["sim_judge"], row["scored"]) == ("F5TTS_v1_Base", "wavlm_ecapa", 1)
+    [result] = results.load(Path("out"))
+    assert (result.identity["vocoder"]["name"], result.rows[0]["rate"]) == ("vocos", 24_000)
+    assert "table of published files was replaced" in Path("out/leaderboard.md").read_text()
+
+
+def test_rtf_counts_generated_seconds_only(cli, nano):
+    options = ("rtf", "--model", nano, "--nfe", "1,2", "--seconds", 2, "--runs", 2, "--precision", "fp32")
+    rows = cli.json(*options)
+    assert [(row["nfe"], row["precision"]) for row in rows] == [(1, "fp32"), (2, "fp32")]
+    assert rows[0]["rtf"] == pytest.approx(sum(rows[0]["stage_seconds"].values()) / 2)
+    assert "no model to time" in cli.error("rtf", "--model", "ground-truth")
+
+
+def test_model_only_timing_needs_no_vocoder(cli, hub, tmp_path):
+    checkpoint.save(Path("v1.safetensors"), {"ema": checkpoint.load(tiny_card("v1", tmp_path)).network}, VOCABULARY)
+    options = ("rtf", "--model", "v1.safetensors", "--nfe", 1, "--seconds", 1, "--runs", 1)
+    assert "pytorch_model.bin" in cli.error(*options)
+    assert "solve s" in cli(*options, "--model-only").out
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, f5bench.cli as c; c.build_parser(); assert not {'torch', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

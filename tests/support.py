@@ -1,0 +1,68 @@
+"""Small models and files that several tests use."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import soundfile
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from f5bench import store
+from f5bench.model import checkpoint
+from f5bench.model.arch import ARCHITECTURES
+from f5bench.model.card import Card
+from f5bench.model.text import LETTERS, Vocabulary
+from tests.golden import inputs
+
+MINI = store.ASSETS / "mini"
+GOLDEN = load_file(inputs.FOLDER / "upstream.safetensors")
+with safe_open(inputs.FOLDER / "upstream.safetensors", "pt") as file:
+    FACTS = json.loads(file.metadata()["facts"])
+VOCABULARY = Vocabulary(FACTS["vocabulary"])
+
+_SMALL = {"width": 128, "depth": 2, "text_width": 32, "text_blocks": 2}
+TINY = {
+    "v1": replace(ARCHITECTURES["F5TTS_v1_Base"], **_SMALL),
+    "v0": replace(ARCHITECTURES["F5TTS_Base"], **_SMALL),
+    "e2": replace(ARCHITECTURES["E2TTS_Base"], width=128, depth=4),
+    "mmdit": replace(ARCHITECTURES["MMDiT_Small"], width=128, depth=2, text_width=128),
+    "nano": replace(ARCHITECTURES["f5_nano"], **_SMALL),
+}
+UPSTREAM_VARIANTS = ("v1", "v0", "e2", "mmdit")
+
+
+def relative_error(found, expected):
+    assert found.shape == expected.shape
+    return float((found - expected).norm() / expected.norm())
+
+
+def upstream_weights(variant):
+    return inputs.random_weights(FACTS["shapes"][variant])
+
+
+def released(tensors):
+    """The names and extra entries of a released file."""
+    named = {f"ema_model.transformer.{name}": tensor for name, tensor in tensors.items()}
+    return named | {"initted": torch.tensor(True), "step": torch.tensor(5)}
+
+
+def tiny_card(variant, folder):
+    """A small model with random weights, in the released layout if upstream has the architecture."""
+    path = folder / f"{variant}.safetensors"
+    if variant in UPSTREAM_VARIANTS:
+        save_file(released(upstream_weights(variant)), path)
+        return Card(path, TINY[variant], VOCABULARY, "ema")
+    network = checkpoint.build(TINY[variant], len(LETTERS))
+    weights = inputs.random_weights({name: tensor.shape for name, tensor in network.state_dict().items()})
+    network.load_state_dict(weights | {"durations.length.bias": torch.ones(1)})
+    checkpoint.save(path, {"ema": network}, Vocabulary(LETTERS))
+    return Card(path, TINY[variant], Vocabulary(LETTERS), "ema", ours=True)
+
+
+def write_tone(path, seconds=1.0, rate=16_000, pitch=220, level=0.1, channels=1, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tone = level * np.sin(2 * np.pi * pitch * np.arange(int(seconds * rate)) / rate)
+    soundfile.write(path, np.tile(tone[:, None], channels), rate, **options)
+    return path

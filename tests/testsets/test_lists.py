@@ -1,0 +1,115 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from f5bench import testsets
+from f5bench.config.evaluation import Cases
+from f5bench.core import InputError
+from f5bench.testsets import lists
+from tests.support import write_tone
+
+FORMS = {
+    "pipes": ['a|Hi there.|p.wav|"An open quote', "b|Hi there.|p.wav|Next row."],
+    "tabs": ['1-2-3\t2.5\tHi there.\t1-2-4\t4\t"An open quote', "1-2-3\t2.5\tHi there.\t1-2-5\t4\tNext row."],
+    "jsonl": [
+        json.dumps({"id": name, "text": text, "prompt_audio": "p.wav", "prompt_text": "Hi there."})
+        for name, text in (("a", '"An open quote'), ("b", "Next row."))
+    ],
+}
+
+
+def read(folder, text):
+    (folder / "list.lst").write_bytes(text.encode() if isinstance(text, str) else text)
+    return lists.read(folder / "list.lst")
+
+
+def load(folder, *rows, **options):
+    (folder / "list.lst").write_text("\n".join(rows))
+    return testsets.load(Cases(str(folder / "list.lst"), **options))
+
+
+@given(
+    form=st.sampled_from(list(FORMS)),
+    mark=st.sampled_from(["", "\ufeff"]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    blanks=st.lists(st.sampled_from(["", " ", "\t\t\t", "|||"]), max_size=2),
+    trailing=st.integers(0, 2),
+)
+def test_a_list_reads_the_same_however_it_was_saved(form, mark, ending, blanks, trailing, tmp_path):
+    clean = read(tmp_path, "\n".join(FORMS[form]) + "\n")
+    assert [case.text.strip() for case in clean] == ['"An open quote', "Next row."]
+    first, second = (row + {"pipes": "|", "tabs": "\t", "jsonl": " "}[form] * trailing for row in FORMS[form])
+    assert read(tmp_path, mark + ending.join([*blanks, first, *blanks, second, *blanks])) == clean
+
+
+@given(st.text(alphabet='a1|\t{}":-./\\\n\0 ', max_size=30))
+def test_any_text_gives_cases_or_a_clear_error(tmp_path, text):
+    try:
+        cases = read(tmp_path, text)
+    except InputError as error:
+        assert "list.lst" in str(error)
+    else:
+        assert all(case.id and "/" not in case.id and case.text for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a|Hi.|p.wav|left | right", "line 1: 'right' stands where the recording"),
+        ("a|Hi.|p.wav|left | " + "long " * 80, "line 1: 'long .* stands where the recording"),
+        ("a|Hi.|p.wav|One\n\nA.wav|Hi.|p.wav|Two", "lines 1 and 3 have the same id"),
+        ("../a|Hi.|p.wav|One", "no slash"),
+        ("a|Hi.|p.wav|...", "no word to score"),
+        ("a,Hi.,p.wav,One", "1 pipe-separated fields"),
+        ("1-2-3\t2\tHi\t1-2-4\t4", "5 tab-separated fields"),
+        ('a|Hi.|p.wav|"Say ""no"" now"', "doubled quotes"),
+        ('{"id": "a", "txt": "One"}', "choose from id, text"),
+        ("a|Hi.|p.wav|" + "x" * 5001, "limit"),
+        ("a|Hi.|p.wav|café".encode("cp1252"), "line 1: the text is not UTF-8"),
+        ("\n\n", "0 rows"),
+    ],
+)
+def test_a_bad_list_names_its_fault(text, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
+
+
+def test_short_seed_rows_and_ids_with_a_suffix(tmp_path):
+    recording = write_tone(tmp_path / "wavs" / "a.wav")
+    [case] = read(tmp_path, "a.wav|Say this.|prompts\\p.wav")
+    assert (case.id, case.text, case.prompt_text, case.recording) == ("a", "Say this.", None, recording)
+    assert case.prompt_audio == tmp_path / "prompts" / "p.wav"
+
+
+def test_every_bad_prompt_is_found_at_once(tmp_path):
+    write_tone(tmp_path / "silent.wav", level=0)
+    write_tone(tmp_path / "short.wav", 0.1)
+    (tmp_path / "text.wav").write_text("no audio")
+    with pytest.raises(InputError, match=r"(?s)is silent.*lasts 0.10 s.*cannot be read.*does not exist"):
+        load(tmp_path, *(f"{name}|Hi.|{name}.wav|One" for name in ("silent", "short", "text", "absent")))
+
+
+def test_the_language_follows_from_the_text_unless_it_is_unclear(tmp_path):
+    write_tone(tmp_path / "p.wav")
+    mandarin, english = "a|你好|p.wav|请打开wifi", "b|Hi|p.wav|Open it"
+    assert (load(tmp_path, mandarin).language, load(tmp_path, english).language) == ("zh", "en")
+    assert load(tmp_path, mandarin, english, lang="zh").language == "zh"
+    with pytest.raises(InputError, match="give --lang"):
+        load(tmp_path, mandarin, english)
+    with pytest.raises(InputError, match="neither English nor Mandarin"):
+        load(tmp_path, "a|Hi|p.wav|Открой окно")
+
+
+def test_mini_is_complete_only_when_whole():
+    whole = testsets.load(Cases("mini"))
+    assert (len(whole.cases), whole.complete, whole.synthetic) == (24, True, True)
+    assert not testsets.load(Cases("mini", limit=23)).complete
+
+
+def test_only_the_published_rows_are_librispeech_pc(real_data, tmp_path):
+    assert testsets.librispeech_pc(real_data).complete
+    name = "librispeech_pc_test_clean_cross_sentence.lst"
+    (tmp_path / name).write_text((real_data / name).read_text().replace("Bill", "Jill"))
+    assert not testsets.librispeech_pc(tmp_path).complete

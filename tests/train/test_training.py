@@ -1,0 +1,222 @@
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from itertools import islice, pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from safetensors.torch import load_file
+
+from f5bench import store
+from f5bench.config.training import Corpus, Training
+from f5bench.model import card, checkpoint, flow
+from f5bench.train.batches import Plan
+from f5bench.train.muon import orthogonalise
+from f5bench.train.prepare import prepare
+from tests.support import VOCABULARY, tiny_card, write_tone
+
+TEXTS = ["a boat", "two boats", "it opens", "my baker", "a well", "keep it"]
+
+
+def write_corpus(folder, texts=TEXTS, **options):
+    for index in range(len(texts)):
+        write_tone(folder / f"{index}.wav", 0.6 + 0.05 * (index % 6), pitch=150 + 30 * index)
+    rows = [f"{index}.wav|{text}" for index, text in enumerate(texts)]
+    store.write(folder / "clips.csv", "\n".join(["audio_file|text", *rows]))
+    prepare(Corpus("csv", folder / "clips.csv", **options or {"arch": "f5_nano"}), folder / "prepared")
+    return folder / "prepared"
+
+
+@pytest.fixture
+def train(nano, tmp_path):
+    """The words of a short fine-tune."""
+    options = ("--init", nano, "--batch-frames", 80, "--lr", 1e-3, "--sample-nfe", 0, "--precision", "fp32")
+    return [str(word) for word in ("train", "--data", write_corpus(tmp_path / "corpus"), *options, "--out", "run")]
+
+
+def last_weights(folder):
+    return load_file(card.checkpoints(folder)[-1])
+
+
+def logged(folder, name):
+    records = [json.loads(line) for line in Path(folder, "log.jsonl").read_text().splitlines()]
+    return list({record["key"]: record["value"][name] for record in records if name in record["value"]}.values())
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_the_loss_falls_and_the_run_reports_it(optimiser, cli, train, tmp_path):
+    data = write_corpus(tmp_path / "more", TEXTS * 4)
+    options = ("--updates", 20, "--save-every", 10, "--sample-nfe", 1, "--logger", "tensorboard", "--data", data)
+    cli(*train, "--optimiser", optimiser, *options)
+    earlier, later = logged("run", "validation_loss_live")
+    assert later < earlier
+    assert len(list(Path("run/samples").glob("*.wav"))) == 2
+    assert any(Path("run/logs").glob("events.*"))
+
+
+def test_a_killed_run_resumes_to_the_unbroken_runs_weights(cli, train):
+    options = [*train, "--updates", "30", "--save-every", "4", "--accumulate", "2", "--optimiser", "muon", "--resume"]
+    with subprocess.Popen([sys.executable, "-m", "f5bench", *options]) as process:
+        while process.poll() is None and not Path("run/update_00000008.safetensors").exists():
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    cli(*options)
+    cli(*options, "--out", "unbroken")
+    torch.testing.assert_close(last_weights("run"), last_weights("unbroken"), rtol=0, atol=0)
+
+
+def test_two_processes_train_and_resume(cli, train):
+    def launch(*words):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = str(free.getsockname()[1])
+        launcher = [
+            "-m",
+            "accelerate.commands.launch",
+            "--multi_gpu",
+            "--num_processes",
+            "2",
+            "--main_process_port",
+            port,
+        ]
+        subprocess.run(
+            [sys.executable, *launcher, "-m", "f5bench", *train, "--device", "cpu", *words], check=True, timeout=300
+        )
+
+    launch("--updates", "3")
+    launch("--updates", "6", "--resume")
+    assert logged("run", "epochs") == pytest.approx([update * 2 / 3 for update in range(1, 7)])
+    assert "differs in processes" in cli.error(*train, "--updates", 9, "--resume")
+
+
+def test_a_failed_save_leaves_a_run_that_resumes(cli, train, monkeypatch):
+    cli(*train, "--updates", 2)
+
+    def fail(state, path):
+        path.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "save", fail)
+        assert "No space" in cli.error(*train, "--updates", 4, "--resume")
+    cli(*train, "--updates", 4, "--resume")
+    assert card.find(card.checkpoints("run")[-1]).update == 4
+
+
+def test_keeping_the_last_few_spares_the_newest_and_the_files_of_others(cli, train, nano):
+    cli(*train, "--updates", 1)
+    for name in ("update_01200000.safetensors", "pretrained.safetensors"):
+        shutil.copy(nano, Path("run", name))
+    cli(*train, "--updates", 4, "--save-every", 1, "--keep", 2, "--resume")
+    kept = [file.stem for file in sorted(Path("run").glob("*.safetensors"))]
+    assert kept == ["pretrained", "update_00000003", "update_00000004", "update_01200000"]
+
+
+def test_resuming_and_starting_from_weights_are_different(cli, train):
+    cli(*train, "--updates", 3)
+    assert "--resume" in cli.error(*train, "--updates", 6)
+    assert "differs in lr" in cli.error(*train, "--updates", 6, "--resume", "--lr", 0.1)
+    cli(*train, "--updates", 2, "--init", "run", "--out", "second")
+    assert card.find(card.checkpoints("second")[-1]).update == 2
+    assert logged("second", "lr")[0] == 1e-3
+
+
+def test_the_schedule_follows_the_new_length(cli, train):
+    cli(*train, "--updates", 4, "--warmup", 20_000)
+    cli(*train, "--updates", 9, "--warmup", 20_000, "--resume")
+    rates = logged("run", "lr")
+    assert rates[0] == 1e-3
+    assert rates[4] == pytest.approx(5 / 9 * 1e-3)
+
+
+@given(st.integers(1, 500), st.integers(0, 30_000), st.floats(0, 1))
+def test_every_schedule_reaches_its_peak_and_never_zero(updates, warmup, hold):
+    settings = Training(updates, arch="f5_nano", warmup=warmup, hold=hold)
+    shares = [settings.rate_share(update) for update in range(updates)]
+    assert (max(shares), min(shares) > 0) == (pytest.approx(1), True)
+
+
+@given(st.lists(st.integers(1, 100), min_size=1, max_size=200), st.integers(100, 400), st.sampled_from([None, 7]))
+def test_each_epoch_holds_each_clip_once_within_the_budget(lengths, budget, samples):
+    plan = Plan(np.arange(len(lengths)), np.array(lengths), budget, samples, seed=0)
+    batches = list(islice(plan.batches(), 2 * len(plan)))
+    for epoch in (batches[: len(plan)], batches[len(plan) :]):
+        assert sorted(row for batch in epoch for row in batch) == list(range(len(lengths)))
+    assert all(len(b) <= samples if samples else len(b) * max(lengths[row] for row in b) <= budget for b in batches)
+    assert list(islice(plan.batches(1, 2), len(plan))) == batches[1::2]
+
+
+def test_each_of_two_processes_gets_a_new_order_in_each_epoch():
+    plan = Plan(np.arange(40), np.arange(40) + 100, 300, None, seed=0)
+    for process in (0, 1):
+        stream = plan.batches(process, 2)
+        epochs = [list(islice(stream, len(plan) // 2)) for _ in range(4)]
+        assert all(one != other for one, other in pairwise(epochs))
+
+
+def test_long_and_unreadable_clips_are_listed_with_the_reason(cli, train, tmp_path):
+    (tmp_path / "corpus" / "0.wav").write_text("damaged since")
+    cli(*train, "--updates", 5, "--batch-frames", 34)
+    left_out = store.Records(Path("run/left_out.jsonl"))
+    assert "cannot be read" in left_out["0"]["reason"]
+    assert "longer than a batch" in left_out["5"]["reason"]
+    assert "no clip to train on" in cli.error(*train, "--updates", 1, "--batch-frames", 5, "--out", "none")
+
+
+def test_nan_gradients_never_reach_the_weights(cli, train, monkeypatch):
+    true_loss, factors = flow.loss, iter([1, torch.nan, 1])
+    monkeypatch.setattr(flow, "loss", lambda *parts: true_loss(*parts) * next(factors, torch.nan))
+    cli(*train, "--updates", 3)
+    assert [loss is None for loss in logged("run", "loss")] == [False, True, False]
+    assert all(tensor.isfinite().all() for tensor in last_weights("run").values())
+    assert "no finite gradient" in cli.error(*train, "--updates", 3, "--out", "lost")
+
+
+@pytest.mark.parametrize("variant", ["v1", "e2", "mmdit"])
+def test_a_grown_vocabulary_grows_the_embedding(variant, cli, train, tmp_path):
+    network = checkpoint.load(tiny_card(variant, tmp_path)).network
+    checkpoint.save(Path("start.safetensors"), {"ema": network}, VOCABULARY)
+    options = ("--init", "start.safetensors", "--updates", 1, "--lr", 1e-9, "--batch-samples", 2, "--recompute")
+    assert "tokeniser" in cli.error(*train, *options)
+    cli(*train, *options, "--data", write_corpus(tmp_path / "new", ["a ß", "a Z"], for_model="start.safetensors"))
+    grown = last_weights("run")["live.text.embedding.weight"]
+    assert card.find(card.checkpoints("run")[-1]).vocabulary.tokens == (*VOCABULARY.tokens, "Z", "ß")
+    torch.testing.assert_close(grown[:-2], network.text.embedding.weight.detach())
+
+
+def test_activation_checkpointing_changes_nothing(cli, train):
+    cli(*train, "--updates", 2)
+    cli(*train, "--updates", 2, "--recompute", "--out", "recomputed")
+    torch.testing.assert_close(last_weights("run"), last_weights("recomputed"))
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_follows_fp32(precision, cli, train):
+    cli(*train, "--updates", 8)
+    cli(*train, "--updates", 8, "--precision", precision, "--out", "mixed")
+    pairs = [pair for pair in zip(logged("run", "loss"), logged("mixed", "loss"), strict=True) if pair[1] is not None]
+    assert pairs[0][1] != pairs[0][0]
+    assert pairs[0][1] == pytest.approx(pairs[0][0], rel=0.2)
+
+
+def test_a_runs_checkpoints_are_swept_ema_and_live(cli, train):
+    cli(*train, "--updates", 4, "--save-every", 2)
+    options = ("--testset", "mini", "--limit", 1, "--metrics", "sim", "--nfe", 1, "--weights", "ema,live")
+    rows = cli.json("eval", "--model", "run", *options)
+    assert [(row["update"], row["weights"]) for row in rows] == [(2, "ema"), (2, "live"), (4, "ema"), (4, "live")]
+    assert len({row["sim"] for row in rows}) == len({row["system"] for row in rows}) == 4
+
+
+@given(st.integers(2, 24), st.integers(0, 100), st.booleans())
+def test_orthogonalising_evens_out_the_singular_values(rows, seed, tall):
+    matrix = torch.randn(rows, 64, generator=torch.Generator().manual_seed(seed))
+    values = torch.linalg.svdvals(orthogonalise(matrix.T if tall else matrix))
+    assert 0.8 < values.min() <= values.max() < 1.1
