@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from f5bench.core import PRECISIONS, InputError, check_name
@@ -54,6 +55,13 @@ def describe(on: torch.device) -> str:
         return torch.cuda.get_device_name(on)
     vectors = torch.backends.cpu.get_cpu_capability()
     return f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')} ({vectors}), {torch.get_num_threads()} threads"
+
+
+def true_fp32() -> AbstractContextManager[None]:
+    """Unless told otherwise, a GPU rounds the inputs of fp32 convolutions to ten bits."""
+    import torch
+
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if torch.cuda.is_available() else nullcontext()
 
 
 def synchronise(on: torch.device) -> None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 from f5bench import download, hardware, metrics, score, store, systems, testsets, timing
 from f5bench.config.evaluation import Evaluation
+from f5bench.config.profile import Profile
 from f5bench.core import InputError, Json, Metric, Result, System, TestSet
 from f5bench.metrics import whisper_files
 from f5bench.report import markdown, results
@@ -23,7 +25,12 @@ def fetch(evaluation: Evaluation) -> list[str]:
     hardware.check_device(evaluation.device)
     judges = evaluation.chosen_judges
     needed = testsets.needed_downloads(evaluation.testset)
-    needed += [file for name in evaluation.systems for file in systems.needed_downloads(name, evaluation)]
+    # A model that the pipeline trains may not exist yet. It fetches its vocoder when it speaks.
+    trained = [evaluation.models / name for name in evaluation.training] if isinstance(evaluation, Profile) else []
+    present = [
+        name for name, spec in evaluation.systems.items() if not any(map(Path(str(spec.model)).is_relative_to, trained))
+    ]
+    needed += [file for name in present for file in systems.needed_downloads(name, evaluation)]
     needed += metrics.needed_downloads(judges)
     download.fetch(needed)
     if "wer" in judges.metrics:
@@ -38,8 +45,10 @@ def _runs(evaluation: Evaluation, testset: TestSet, names: Iterable[str], own: S
     for name, system in [*named, *((system.name, system) for system in own)]:
         if isinstance(system, FlowSystem):
             system.check_text(testset.cases)
+        # Files of one name share a folder, so that a label made longer to tell them apart finds the same clips.
+        folder = evaluation.folder / "audio" / store.slug(Path(name).stem if name in evaluation.systems else name)
         for sampling in evaluation.settings(evaluation.systems.get(name)) if system.has_sampler else [None]:
-            runs.append(Run(system, sampling, testset, evaluation.folder / "audio" / store.slug(name)))
+            runs.append(Run(system, sampling, testset, folder))
     return runs
 
 
@@ -100,8 +109,10 @@ def time(evaluation: Evaluation, name: str, kept: store.Records | None = None) -
 def evaluate(
     evaluation: Evaluation, command: str | None, own_systems: Sequence[System] = (), own_metrics: Sequence[Metric] = ()
 ) -> list[Result]:
+    # A mistake in what is already at hand is found before gigabytes are downloaded.
+    at_hand = None if testsets.needed_downloads(evaluation.testset) else prepare(evaluation)
     fetch(evaluation)
-    testset = prepare(evaluation)
+    testset = at_hand or prepare(evaluation)
     judges = [*metrics.build(evaluation.chosen_judges, testset.language, evaluation.device), *own_metrics]
     with store.locked(evaluation.folder):
         runs = _runs(evaluation, testset, evaluation.systems, own_systems)

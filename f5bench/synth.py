@@ -57,7 +57,7 @@ class Run:
         if not batches:
             return
         if isinstance(self.system, FlowSystem):
-            self.system.load()
+            self.system.get_ready(batches[-1][-1])
         store.clear_partial(self.folder)
         grid = {"grid": self.sampling.grid} if self.sampling else {}
         store.write_json(self.folder / "run.json", {"system": self.system.name, **self.description, **grid})

@@ -11,7 +11,7 @@ from f5bench.model import card, checkpoint
 
 
 def main(run: str, out: Path) -> None:
-    source = card.find(card.checkpoints(run)[-1], weights="ema")
+    source = card.find(run, weights="ema")
     checkpoint.save(out, {"ema": checkpoint.load(source).network}, source.vocabulary, source.update or 0, compact=True)
 
 

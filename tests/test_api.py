@@ -9,10 +9,10 @@ class Hum:
     name, has_sampler = "hum | <b>", True
 
     def __init__(self, level=0.1):
-        self.identity = {"level": level}
+        self.level, self.identity = level, {"level": str(level)}
 
     def speak(self, cases, sampling):
-        samples = np.full(8000 * sampling.nfe, self.identity["level"], np.float32)
+        samples = np.full(8000 * sampling.nfe, self.level, np.float32)
         return [f5bench.Audio(samples, 8000) for _ in cases]
 
 

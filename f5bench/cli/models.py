@@ -31,7 +31,7 @@ class Budget(Section):
 
 
 def _card(arguments: Json) -> card.Card:
-    model, vocab = card.checkpoints(arguments.pop("model"))[-1], arguments.pop("vocab", None)
+    model, vocab = arguments.pop("model"), arguments.pop("vocab", None)
     return card.find(model, arguments.pop("arch", None), Path(vocab) if vocab else None, arguments.pop("weights", None))
 
 

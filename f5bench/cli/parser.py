@@ -60,6 +60,7 @@ _TRAINING = {
     "--updates": ("N", "the length of the whole run"),
     "--init": ("NAME_OR_FILE", "start from these weights, with a new schedule"),
     "--init-weights": ("ema|live", "default: the EMA"),
+    "--init-vocab": ("FILE", "the vocabulary of an upstream checkpoint, unless it is beside it or the published one"),
     "--resume": ("", "continue the run in --out, or start it if there is none"),
     "--arch": ("NAME", "the architecture of a new model, or of an --init that does not state it"),
     "--vocab": ("FILE", "default: the corpus's vocab.txt"),

@@ -22,8 +22,8 @@ def _testset(wanted: Cases, out: Path | None) -> None:
         "digest": testset.digest,
     }
     if out is not None:
-        recordings = [store.digest(case.recording) for case in testset.cases if case.recording]
-        store.write_json(out / "testset.json", facts | {"recordings_digest": store.fingerprint(recordings)})
+        rest = [(case.speaker, case.recording and store.digest(case.recording)) for case in testset.cases]
+        store.write_json(out / "testset.json", facts | {"speakers_and_recordings": store.fingerprint(rest)})
     print_table([list(facts), [str(value) for value in facts.values()]])
 
 

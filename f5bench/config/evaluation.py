@@ -119,7 +119,9 @@ class Evaluation(Section):
 
     @property
     def folder(self) -> Path:
-        return self.out or Path("data", "eval", store.slug(Path(self.testset.name).stem))
+        listing = Path(self.testset.name)  # published lists share their name, as en/meta.lst and zh/meta.lst do
+        name = f"{listing.resolve().parent.name}-{listing.stem}" if listing.is_file() else self.testset.name
+        return self.out or Path("data", "eval", store.slug(name))
 
     @property
     def chosen_judges(self) -> Judges:
@@ -143,6 +145,9 @@ def from_options(testset: str, models: list[str], folders: list[str], **options:
         values[owners[key]][key] = value
     shared = values.pop("system")
     specs = [shared | {"model": model} for model in dict.fromkeys(models)]
+    for spec in specs if any(Path(model).is_file() for model in models) else []:
+        if spec["model"] != RESYNTHESIS and not Path(spec["model"]).is_file():  # these two describe the files beside it
+            spec |= {"arch": None, "vocab": None}
     specs += [{"audio": folder} for folder in dict.fromkeys(folders)]
     values["testset"]["name"] = testset
     systems = dict(zip(_short_names([spec.get("model") or spec["audio"] for spec in specs]), specs, strict=True))

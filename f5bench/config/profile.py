@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from f5bench import store
-from f5bench.config.evaluation import Evaluation
+from f5bench.config.evaluation import RESYNTHESIS, Evaluation
 from f5bench.config.section import Section
 from f5bench.config.training import Corpus, Training
 from f5bench.core import InputError
@@ -33,6 +33,8 @@ class Profile(Evaluation):
         _check_watched("testset", self.testset.depends, self.testset.name, self.testset.data_root)
         _check_watched("judges", self.judges.depends, self.judges.asr)
         for name, spec in self.systems.items():
+            if spec.model == RESYNTHESIS and spec.arch is None:
+                raise InputError(f"systems.{name} needs `arch`: the architecture whose mel it goes through")
             _check_watched(f"systems.{name}", spec.depends, spec.model, spec.audio, spec.vocab)
         for name, model in self.training.items():
             _check_watched(

@@ -25,6 +25,7 @@ class Training(Section):
     updates: int
     init: str | None = None  # a model to start from; its update count and schedule are not inherited
     init_weights: str | None = None
+    init_vocab: Path | None = None
     arch: str | None = None
     vocab: Path | None = None
     aligner: str = "f5_nano"  # a new model that has durations takes them from this one

@@ -52,7 +52,7 @@ class SpeakerSimilarity:
         samples = audio.resample(audio.read(clip), _RATE_HZ).samples
         wave = torch.from_numpy(np.pad(samples, (0, max(_LEAST_SAMPLES - len(samples), 0))))
         network = self._network
-        with torch.inference_mode():
+        with torch.inference_mode(), hardware.true_fp32():
             embedding = network(wave[None].to(hardware.device(self._device)))[0]
         if not embedding.isfinite().all():
             raise InputError(f"{self.judge} gave no finite embedding for {clip}")

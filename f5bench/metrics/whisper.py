@@ -72,6 +72,8 @@ class Whisper:
             self.model = WhisperModel(str(folder), kind, int(index or 0), compute, threads)
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{folder} cannot be loaded as a Whisper model on {device}: {error}") from error
+        if self.model.model.n_mels != len(self.model.feature_extractor.mel_filters):
+            raise InputError(f"{folder} needs the preprocessor_config.json that states its number of mel bands")
         multilingual = self.model.model.is_multilingual
         if language != "en" and not multilingual:
             raise InputError(f"{folder} knows English only, and the test set's language is {language}")

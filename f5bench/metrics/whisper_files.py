@@ -17,8 +17,10 @@ def locate(name: str) -> Path:
     """`name` is a folder or a hub id, of a model for either faster-whisper or transformers."""
     if Path(name).is_dir():
         source = Path(name)
-        refuse(f"{source} is no Whisper model; it lacks", [file for file in _NEEDED if not (source / file).is_file()])
-        if (source / "model.bin").is_file():
+        converted = (source / "model.bin").is_file()
+        needed = _NEEDED[:2] if converted else _NEEDED  # older conversions leave the 80 bands unsaid
+        refuse(f"{source} is no Whisper model; it lacks", [file for file in needed if not (source / file).is_file()])
+        if converted:
             return source
         content = store.fingerprint([store.digest(file) for file in sorted(source.iterdir()) if file.is_file()])
         return _converted(source, store.cache_folder() / "whisper" / content)

@@ -56,15 +56,23 @@ def _header(path: Path) -> Json | None:
 
 def _kind(path: Path, asked: str | None) -> str:
     """The weights that are used are always recorded: those asked for, or else the EMA where the file has one."""
-    if asked is not None:
-        return asked
     if path.suffix.lower() == ".safetensors":
         with safe_open(path, "numpy") as file:
             names = file.keys()
-        return "ema" if any(name.startswith("ema.") or "ema_model." in name for name in names) else "live"
-    from f5bench.model import layouts
+        averaged = any(name.startswith("ema.") or "ema_model." in name for name in names)
+        held = ["ema"] * averaged + ["live"] * (not averaged or any(name.startswith("live.") for name in names))
+    else:
+        from f5bench.model import layouts
 
-    return next(iter(layouts.read(path, ours=False).sets), "ema")
+        held = list(layouts.read(path, ours=False).sets)
+    if not held or asked not in (None, *held):
+        raise InputError(f"{path} holds no {asked or 'model'} weights, only: {', '.join(held) or 'none'}")
+    return asked or held[0]
+
+
+def check_exists(model: str) -> None:
+    if model not in model_names() and not Path(model).exists():
+        raise InputError(f"{model!r} is neither a checkpoint nor one of {', '.join(model_names())}")
 
 
 def checkpoints(model: str) -> list[str]:
@@ -77,17 +85,23 @@ def checkpoints(model: str) -> list[str]:
 
 
 def needed_downloads(model: str, vocab: Path | None = None) -> list[str]:
-    return [model, *([] if vocab else ["vocab"])] if model in PUBLISHED and model in download.table() else []
+    check_exists(model)
+    if model in model_names():
+        return [] if model in BUNDLED else [model] if vocab else [model, "vocab"]
+    path = Path(checkpoints(model)[-1])
+    return [] if vocab or _header(path) or path.with_name("vocab.txt").is_file() else ["vocab"]
 
 
 def find(model: str, arch: str | None = None, vocab: Path | None = None, weights: str | None = None) -> Card:
-    """The architecture comes from the file itself, from a published digest, or from `arch`. It is never guessed."""
+    """A training run stands for its last checkpoint.
+
+    The architecture comes from the file itself, from a published digest, or from `arch`. It is never guessed.
+    """
     if weights is not None:
         check_name("kind of weights", weights, ("ema", "live"))
-    if model in model_names():
-        path = BUNDLED.get(model) or download.fetch_file(model)
-    elif not (path := Path(model)).is_file():
-        raise InputError(f"{model!r} is neither a checkpoint file nor one of {', '.join(model_names())}")
+    check_exists(model)
+    model = checkpoints(model)[-1]
+    path = (BUNDLED.get(model) or download.fetch_file(model)) if model in model_names() else Path(model)
     stated = None if arch is None else look_up("architecture", arch, ARCHITECTURES)
     if header := _header(path):
         own = Architecture(**header["arch"] | {"mel": MelSpec(**header["arch"]["mel"])})

@@ -35,8 +35,6 @@ def build(arch: Architecture, vocabulary_size: int) -> Backbone:
 def load(card: Card) -> Loaded:
     """The network in fp32 on the CPU."""
     stored = layouts.read(card.path, ours=card.ours)
-    if card.weights not in stored.sets:
-        raise InputError(f"{card.path} holds no {card.weights} weights, only: {', '.join(stored.sets) or 'none'}")
     with torch.device("meta"):
         network = build(card.arch, len(card.vocabulary))
     expected = network.state_dict()
@@ -46,7 +44,7 @@ def load(card: Card) -> Loaded:
     if embedding is not None and len(embedding) - 1 != len(card.vocabulary):
         raise InputError(
             f"{card.path} was trained with {len(embedding) - 1} tokens, and the vocabulary has "
-            f"{len(card.vocabulary)}: give the vocab.txt that it was trained with as --vocab"
+            f"{len(card.vocabulary)}: give the vocab.txt that it was trained with as --vocab (to train, --init-vocab)"
         )
     weights.check(found, wanted, card.path)
     tensors = found if card.ours else layouts.from_upstream(found, list(expected), card.arch)

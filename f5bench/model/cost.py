@@ -4,7 +4,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from f5bench.model import checkpoint
-from f5bench.model.arch import Architecture
+from f5bench.model.arch import HEAD_SIZE, Architecture
 from f5bench.model.backbone import Context
 
 _CHARACTERS_A_SECOND = 15
@@ -21,7 +21,7 @@ def evaluation_flops(arch: Architecture, seconds: float) -> int:
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)
         text = torch.empty(1, tokens, arch.width), torch.empty(1, tokens, dtype=torch.bool)
-        turns = network.rotary.turns(frames + (arch.backbone == "unett"))
+        turns = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, dtype=torch.complex64)
         context = Context(torch.empty(1, frames, arch.width), None, turns, text)
         modulation = network.modulation(torch.empty(1))
         with FlopCounterMode(display=False) as counter:

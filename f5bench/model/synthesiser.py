@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from f5bench import store
+from f5bench import hardware, store
 from f5bench.core import Audio, Sampling
 from f5bench.model import flow, mel, precision, script
 from f5bench.model.backbone import Backbone, Given
@@ -88,7 +88,8 @@ class Synthesiser:
             [item.durations for item in utterances if item.durations is not None],
         )
         noise = pad_sequence(list(noises), batch_first=True).to(self.device)
-        mels = flow.sample(self.network, given.to(self.device), noise, sampling)
+        with hardware.true_fp32():
+            mels = flow.sample(self.network, given.to(self.device), noise, sampling)
         return [whole[len(item.prompt.mel) : item.frames] for whole, item in zip(mels, utterances, strict=True)]
 
     def noise(self, utterance: Utterance, seed: int, key: str) -> Tensor:

@@ -23,7 +23,7 @@ def _spell_han(word: str) -> list[str]:
     from pypinyin import Style, lazy_pinyin
 
     # `errors=list` gives one entry for each character that has no reading, so the two stay in step.
-    syllables = lazy_pinyin(word, style=Style.TONE3, tone_sandhi=True, errors=list)
+    syllables = lazy_pinyin(word, style=Style.TONE3, tone_sandhi=True, errors=list)  # type: ignore[arg-type]
     return [
         token
         for character, syllable in zip(word, syllables, strict=True)

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.functional import griffinlim
 
-from f5bench import download, weights
+from f5bench import download, hardware, weights
 from f5bench.core import Audio
 from f5bench.model import mel
 from f5bench.model.arch import MelSpec
@@ -22,7 +22,8 @@ class Vocoder:
         """One item, (frames, bands), at its own length: no vocoder masks padding. `gain` is undone."""
         log_mel = (frames.to(self.device) * self.spec.spread + self.spec.centre).T[None]
         log_mel = F.pad(log_mel, (0, max(_LEAST_FRAMES - len(frames), 0)), mode="replicate")
-        return Audio((self._decode(log_mel)[0] / gain).cpu().numpy(), self.spec.rate)
+        with hardware.true_fp32():
+            return Audio((self._decode(log_mel)[0] / gain).cpu().numpy(), self.spec.rate)
 
     def _decode(self, log_mel: Tensor) -> Tensor:
         raise NotImplementedError

@@ -62,7 +62,9 @@ def notes(rows: Sequence[Json], results: Sequence[Result]) -> list[str]:
     first = results[0]
     machines = sorted({machine for result in results for machine in result.environment["hardware"]})
     precisions = sorted({row["precision"] for row in rows if row["precision"]})
-    timed = dict.fromkeys(r.system for r in results if r.identity.get("arch", {}).get("durations"))
+    timed = dict.fromkeys(
+        r.system for r in results if r.identity.get("kind") == "flow" and r.identity["arch"]["durations"]
+    )
     vocoders = dict.fromkeys(
         r.identity["vocoder"]["name"] for r in results if r.identity.get("kind") in ("flow", "resynthesis")
     )

@@ -26,9 +26,9 @@ def load(out: Path) -> list[Result]:
     if not index.is_file():
         raise InputError(f"{out} holds no scores; `f5bench score` or `f5bench eval` writes them")
     records = [store.read_json(index.parent / name) for name in store.read_json(index)["results"]]
-    return [
-        Result(**record | {"sampling": record["sampling"] and Sampling(**record["sampling"])}) for record in records
-    ]
+    for record in records:
+        record["sampling"] = record["sampling"] and Sampling(**record["sampling"])
+    return [Result(**record) for record in records]
 
 
 def setting(result: Result) -> Json:

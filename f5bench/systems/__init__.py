@@ -1,7 +1,5 @@
 """From a system's description to the systems themselves. No weights are read until one speaks."""
 
-from pathlib import Path
-
 from f5bench.config.evaluation import GROUND_TRUTH, RESYNTHESIS, Evaluation, SystemSpec
 from f5bench.core import System, look_up
 from f5bench.model import card
@@ -35,7 +33,7 @@ def _mel(spec: SystemSpec, evaluation: Evaluation) -> MelSpec:
         default = SystemSpec(model=evaluation.testset.defaults[0])
         spec = next((other for other in evaluation.systems.values() if other.is_flow), default)
     if spec.arch is None and str(spec.model) not in ARCHITECTURES:
-        return card.find(card.checkpoints(str(spec.model))[0], vocab=spec.vocab).arch.mel
+        return card.find(str(spec.model), vocab=spec.vocab).arch.mel
     return look_up("architecture", spec.arch or str(spec.model), ARCHITECTURES).mel
 
 
@@ -44,8 +42,6 @@ def needed_downloads(name: str, evaluation: Evaluation, *, vocoder: bool = True)
     if spec.model in (None, GROUND_TRUTH):
         return []
     needed = card.needed_downloads(str(spec.model), spec.vocab)
-    # A model that the pipeline has yet to train cannot be asked, and fetches its vocoder when it speaks.
-    known = not spec.is_flow or spec.model in card.model_names() or Path(str(spec.model)).exists()
-    if vocoder and known and choose_vocoder(spec.vocoder, _mel(spec, evaluation)) == "vocos":
+    if vocoder and choose_vocoder(spec.vocoder, _mel(spec, evaluation)) == "vocos":
         needed.append("vocos")
     return needed

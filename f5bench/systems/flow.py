@@ -73,9 +73,11 @@ class FlowSystem:
     def vocoder(self) -> Vocoder:
         return vocoding.load_vocoder(self.vocoder_name, self.card.arch.mel, str(self.device))
 
-    def load(self) -> None:
-        """Read the weights now, so that no clock runs meanwhile."""
-        _ = self.synthesiser, self.vocoder
+    def get_ready(self, case: Case) -> None:
+        """Start each setting alike, with a warm model and no prompt encoded, so that their times compare."""
+        if "synthesiser" not in vars(self):
+            self.speak([case], Sampling(nfe=1))
+        self._prompt.cache_clear()
 
     def release(self) -> None:
         for name in ("synthesiser", "vocoder"):

@@ -32,6 +32,10 @@ def read(path: Path, data_root: Path | None = None) -> list[Case]:
             continue
         if (first := first_seen.setdefault(case.id.casefold(), number)) != number:
             problems.append(f"lines {first} and {number} have the same id, {case.id}")
+        if parse is _from_seedtts and cases and (case.prompt_text is None) != (cases[0].prompt_text is None):
+            problems.append(
+                f"line {number}: unlike the first row, it has {'both texts' if case.prompt_text else 'only one text'}"
+            )
         cases.append(case)
     refuse(f"{path} cannot be read as a test list", problems)
     return cases
@@ -88,9 +92,10 @@ def _from_librispeech(line: str, root: Path) -> Case:
 
 
 def _from_seedtts(line: str, root: Path) -> Case:
+    rest: list[str] = []
     match _fields(line, "|"):
         case [name, text, prompt]:
-            prompt_text, rest = "", []
+            prompt_text = ""
         case [name, prompt_text, prompt, text, *rest] if len(rest) <= 1:
             pass
         case fields:

@@ -45,7 +45,7 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def own_csv(path: Path) -> Iterator[Row]:
-    """A header with `audio_file` and `text`, and perhaps `speaker`. Paths are absolute, or start from the file's folder."""
+    """A header with `audio_file` and `text`, and perhaps `speaker`. Relative paths start from its folder."""
     text = store.read_text(path)
     first = next((line for line in io.StringIO(text) if line.strip("|\t;, \n")), "")
     delimiter = max("|\t;,", key=first.count)

@@ -49,6 +49,7 @@ class Trainer:
         self.settings, self.out, self.manifest = settings, out, Manifest(data)
         self.accelerator = Accelerator(
             cpu=settings.device == "cpu" or not torch.cuda.is_available(),
+            mixed_precision="no",  # `precision` decides, whatever the launcher was told
             log_with=settings.logger,
             project_dir=str(out),
         )
@@ -66,7 +67,9 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.reader = batches.Reader(self.manifest, self.network.arch, self.vocabulary)
         self.split = batches.split(self.manifest, self.network.arch, settings)
-        identity = saves.identity(settings, self.manifest, self.vocabulary, self.accelerator.num_processes)
+        identity = saves.identity(
+            settings, self.manifest, self.network.arch, self.vocabulary, self.accelerator.num_processes
+        )
         self.saves = saves.Saves(out, identity, settings)
         self.parts: dict[str, Any] = {
             "live": self.network,
@@ -134,9 +137,10 @@ class Trainer:
         return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
 
     def step(self, update: int, loader: Iterator[batches.Batch]) -> tuple[Json, list[tuple[int, str]]]:
-        """Make the `update`-th update, unless its gradient is not finite. Returns figures, and rows that were left out."""
+        """Make the `update`-th update, if its gradient is finite. Returns figures, and the rows left out."""
         settings, started = self.settings, time.perf_counter()
-        sums, unreadable = torch.zeros(3, device=self.device), []
+        sums = torch.zeros(3, device=self.device)
+        unreadable: list[tuple[int, str]] = []
         for part in range(settings.accumulate):
             batch = next(loader)
             unreadable += batch.unreadable.items()

@@ -14,7 +14,14 @@ from f5bench import store
 from f5bench.core import InputError
 
 SCHEMA = pa.schema(
-    {"audio": pa.string(), "start": pa.float64(), "seconds": pa.float64(), "text": pa.string(), "speaker": pa.string()}
+    {
+        "audio": pa.string(),
+        "start": pa.float64(),
+        "seconds": pa.float64(),
+        "text": pa.string(),
+        "speaker": pa.string(),
+        "stamp": pa.int64(),
+    }
 )
 SECONDS_LIMITS = (0.3, 30.0)  # of a clip that is trained on, as upstream
 _ROWS_IN_A_PIECE = 50_000
@@ -27,6 +34,7 @@ class Clip:
     text: str
     speaker: str = ""
     start: float = 0.0
+    stamp: int = 0  # from the file's size and time, so that edited audio makes a different manifest
 
 
 def write(path: Path, clips: Iterable[Clip], tokeniser: str) -> None:

@@ -30,7 +30,10 @@ class Muon(torch.optim.AdamW):
     """Muon for `matrices`, with updates of AdamW's size at four thirds of the rate, and AdamW for `others`."""
 
     def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], lr: float, decay: float = 0.01) -> None:
-        groups = [{"params": matrices, "lr": lr * 4 / 3, "weight_decay": decay}, {"params": others}]
+        groups: list[dict[str, object]] = [
+            {"params": matrices, "lr": lr * 4 / 3, "weight_decay": decay},
+            {"params": others},
+        ]
         super().__init__(groups, lr, foreach=True)
 
     @torch.no_grad()

@@ -74,7 +74,10 @@ def _sift(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], list[Row]
         if row.fault or row.seconds is None:
             rejected.append(row)
             continue
-        clips.append(manifest.Clip(row.audio, row.seconds, row.text, row.speaker))
+        status = os.stat(row.audio)  # noqa: PTH116
+        clips.append(
+            manifest.Clip(row.audio, row.seconds, row.text, row.speaker, stamp=status.st_mtime_ns ^ status.st_size)
+        )
         tally.tokens.update(TOKENISERS[rules.tokeniser](row.text))
         gist = _gist(row.text)
         for name, texts in rules.test_texts.items():

@@ -10,17 +10,22 @@ from f5bench import store, weights
 from f5bench.config.training import RESUMABLE, Training
 from f5bench.core import Json
 from f5bench.model import card, checkpoint
+from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone
 from f5bench.model.text import Vocabulary
 from f5bench.train.manifest import Manifest
 
 
-def identity(settings: Training, manifest: Manifest, vocabulary: Vocabulary, processes: int) -> Json:
+def identity(
+    settings: Training, manifest: Manifest, arch: Architecture, vocabulary: Vocabulary, processes: int
+) -> Json:
     """What must stay the same for a run to be continued."""
     fixed = {key: value for key, value in asdict(settings).items() if key not in RESUMABLE}
-    init = settings.init and card.find(card.checkpoints(settings.init)[-1], settings.arch).path
+    source = settings.init or (settings.aligner if arch.durations else None)
+    init = source and card.find(source, settings.arch if settings.init else None, settings.init_vocab).path
     return fixed | {
         "init": store.digest(init) if init else None,
+        "init_vocab": None,
         "vocab": store.fingerprint(vocabulary.tokens),
         "data": store.digest(manifest.path),
         "processes": processes,

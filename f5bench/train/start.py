@@ -18,7 +18,7 @@ from f5bench.train.muon import Muon
 def first_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Vocabulary]:
     torch.manual_seed(settings.seed)
     if settings.init is not None:
-        source = card.find(card.checkpoints(settings.init)[-1], settings.arch, weights=settings.init_weights)
+        source = card.find(settings.init, settings.arch, settings.init_vocab, settings.init_weights)
         arch, known = source.arch, source.vocabulary
         network = checkpoint.load(source).network
     elif (arch := look_up("architecture", str(settings.arch), ARCHITECTURES)).durations:
@@ -33,7 +33,7 @@ def first_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Voc
         network = checkpoint.build(arch, len(known))
     if manifest.tokeniser != arch.tokeniser:
         raise InputError(
-            f"{manifest.path} was prepared for the {manifest.tokeniser} tokeniser, and the model uses {arch.tokeniser}: "
+            f"{manifest.path} is for the {manifest.tokeniser} tokeniser, and the model uses {arch.tokeniser}: "
             "prepare it again with --for-model or --arch"
         )
     if settings.vocab is not None:

@@ -18,7 +18,7 @@ from f5bench import testsets
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model import arch, card, checkpoint
 from f5bench.report import results
-from f5bench.systems.flow import FlowSystem
+from f5bench.synth import Run
 from tests.support import MINI, TINY, VOCABULARY, tiny_card, upstream_weights, write_tone
 
 CASES = testsets.mini(None).cases
@@ -29,9 +29,10 @@ QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
 def work(monkeypatch):
     """Counts the clips that are synthesised and judged. Calling it gives both counts since the last call."""
     counts = [0, 0]
-    for index, (owner, name) in enumerate([(FlowSystem, "speak"), (SpeakerSimilarity, "observe")]):
+    for index, (owner, name) in enumerate([(Run, "_speak"), (SpeakerSimilarity, "observe")]):
+        original = getattr(owner, name)
 
-        def counted(self, items, *rest, index=index, original=getattr(owner, name)):
+        def counted(self, items, *rest, index=index, original=original):
             counts[index] += len(items)
             return original(self, items, *rest)
 
@@ -117,7 +118,7 @@ def test_a_damaged_clip_or_record_is_made_again(cli, nano, work):
 
 
 def test_a_killed_run_resumes_to_the_unbroken_result(cli, nano, work):
-    options = [str(word) for word in ("eval", *QUICK, "--limit", 24, "--model", nano, "--nfe", 2)]
+    options = [str(word) for word in ("eval", *QUICK, "--limit", 8, "--model", nano, "--nfe", 2)]
     with subprocess.Popen([sys.executable, "-m", "f5bench", *options]) as process:
         while process.poll() is None and not any(
             file.stat().st_size for file in Path("out").glob("audio/*/*/clips.jsonl")
@@ -126,7 +127,7 @@ def test_a_killed_run_resumes_to_the_unbroken_result(cli, nano, work):
         process.kill()
     assert process.returncode == -signal.SIGKILL
     resumed = cli.json(*options)
-    assert work()[0] < 24
+    assert work()[0] < 8
     assert scores(resumed) == scores(cli.json(*options, "--out", "unbroken"))
 
 
@@ -171,7 +172,6 @@ def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        ("b|Say it.|p.flac", "needs the text of each prompt"),
         ("b|Hi.|p.flac|" + "Far too long. " * 9, "from 3 to 40 s"),
         ("b|Hi there, all of you.|p.flac|Окно 12", "lacks most of these texts"),
     ],
@@ -180,6 +180,23 @@ def test_a_case_that_cannot_be_spoken_is_found_before_any_work(row, cause, cli, 
     shutil.copy(CASES[0].prompt_audio, "p.flac")
     Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|p.flac|A good row.\n{row}")
     assert cause in cli.error("eval", *QUICK, "--testset", "list.lst", "--model", nano, "--speaker", "ecapa_nano")
+    assert work() == (0, 0)
+
+
+def test_a_list_without_prompt_texts_cannot_be_synthesised(cli, nano):
+    Path("list.lst").write_text(f"a|Say it.|{CASES[0].prompt_audio}")
+    error = cli.error("eval", *QUICK, "--testset", "list.lst", "--model", nano, "--speaker", "ecapa_nano")
+    assert "needs the text of each prompt" in error
+
+
+def test_a_second_checkpoint_of_the_same_name_leaves_the_firsts_clips(cli, nano, work):
+    for folder in "ab":
+        Path(folder).mkdir()
+        shutil.copy(nano, f"{folder}/last.safetensors")
+    options = ("eval", *QUICK, "--nfe", 1, "--model", "a/last.safetensors")
+    cli(*options)
+    work()
+    assert len({row["system"] for row in cli.json(*options, "--model", "b/last.safetensors")}) == 2
     assert work() == (0, 0)
 
 
@@ -198,6 +215,7 @@ def test_nan_output_names_the_precision(cli, nano):
     [
         (("--testset", "mimi"), "librispeech_pc, mini"),
         (("--model", "F5TTS"), "F5TTS_v1_Base"),
+        (("--weights", "ema,live"), "no live weights"),
         (("--nfe", "eight"), "nfe"),
         (("--sway", "2"), "sway must be"),
         (("--limit", "0"), "limit"),
@@ -214,8 +232,7 @@ def test_bad_options_exit_2_with_the_cause(words, cause, cli):
 
 
 def test_published_defaults_name_every_file_that_cannot_be_had(cli, hub):
-    Path("librispeech_pc_test_clean_cross_sentence.lst").touch()
-    error = cli.error("eval", "--testset", "librispeech_pc", "--data-root", ".")
+    error = cli.error("eval", "--testset", MINI / "mini.jsonl")
     for file in (
         "model_1250000.safetensors",
         "vocab.txt",

@@ -74,9 +74,13 @@ def speaker_model():
     config = {
         "extractor_mode": "layer_norm",
         "conv_feature_layers": "[(24,10,5)] + [(24,3,2)] * 4 + [(24,2,2)] * 2",
-        **{"encoder_layers": 3, "encoder_embed_dim": 32, "encoder_ffn_embed_dim": 48, "encoder_attention_heads": 2},
+        "encoder_layers": 3,
+        "encoder_embed_dim": 32,
+        "encoder_ffn_embed_dim": 48,
+        "encoder_attention_heads": 2,
         **dict.fromkeys(("layer_norm_first", "normalize", "relative_position_embedding", "gru_rel_pos"), True),
-        **{"num_buckets": 320, "max_distance": 800},
+        "num_buckets": 320,
+        "max_distance": 800,
     }
     with tempfile.NamedTemporaryFile() as file:
         torch.save({"cfg": config, "model": WavLM(WavLMConfig(config)).state_dict()}, file.name)

@@ -45,10 +45,14 @@ def test_a_clip_of_over_30_s_is_heard_whole(recogniser, tmp_path):
     assert wer.errors(" ".join(case.text for case in CASES[:10]), heard["text"], "en", "f5").wer < 0.1
 
 
-def test_the_sampled_fallback_is_repeatable(recogniser, tmp_path):
-    soundfile.write(tmp_path / "backwards.wav", audio.read(inputs.PROMPT).samples[::-1][:24_000], 16_000)
-    first, second = (recogniser.transcribe([tmp_path / "backwards.wav"]) for _ in range(2))
-    assert max(first[0]["temperatures"]) > 0
+def test_the_sampled_fallback_is_repeatable(recogniser, monkeypatch):
+    monkeypatch.setattr("f5bench.metrics.whisper._MOST_COMPRESSION", 0)  # nothing is acceptable
+    attempts, decode = [], recogniser._decode
+    monkeypatch.setattr(recogniser, "_decode", lambda *given: attempts.append(decode(*given)) or attempts[-1])
+    assert recogniser.transcribe([inputs.PROMPT])[0]["temperatures"] == [1.0]
+    first, attempts[:] = list(attempts), []
+    recogniser.transcribe([inputs.PROMPT])
+    second = attempts
     assert first == second
 
 

@@ -32,11 +32,11 @@ def test_a_shared_frame_is_a_weighted_mean():
 
 def test_the_bundled_aligner_finds_where_two_sentences_meet():
     found = card.find("f5_nano")
-    first, second = (audio.read(MINI / f"john-prompt-{number}.flac") for number in (0, 1))
+    first, second = (audio.read(MINI / f"john-prompt-{number}.flac") for number in (1, 0))
     joined = Audio(torch.cat([torch.from_numpy(clip.samples) for clip in (first, second)]).numpy(), first.rate)
     frames = mel.log_mel(joined, found.arch.mel, mel.level_gain(joined, found.arch.mel))
-    said = "My brother keeps a small boat at the far end of the lake."
-    ids = found.vocabulary.ids(letters(f"{said} A warm wind came over the hills just before the sun went down."))
+    said = "A warm wind came over the hills just before the sun went down."
+    ids = found.vocabulary.ids(letters(f"{said} My brother keeps a small boat at the far end of the lake."))
     aligner = checkpoint.load(found).network.durations
     durations = aligner.align(frames[None], torch.tensor([len(frames)]), torch.tensor([ids]))[0]
     ends = durations.cumsum(0) / found.arch.mel.frames_per_second

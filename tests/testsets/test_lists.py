@@ -60,6 +60,7 @@ def test_any_text_gives_cases_or_a_clear_error(tmp_path, text):
         ("a|Hi.|p.wav|left | right", "line 1: 'right' stands where the recording"),
         ("a|Hi.|p.wav|left | " + "long " * 80, "line 1: 'long .* stands where the recording"),
         ("a|Hi.|p.wav|One\n\nA.wav|Hi.|p.wav|Two", "lines 1 and 3 have the same id"),
+        ("a|Hi.|p.wav|One\nb|Hi.|p.wav|", "line 2: .* only one text"),
         ("../a|Hi.|p.wav|One", "no slash"),
         ("a|Hi.|p.wav|...", "no word to score"),
         ("a,Hi.,p.wav,One", "1 pipe-separated fields"),

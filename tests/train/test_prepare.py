@@ -114,6 +114,15 @@ def test_an_unusable_corpus_leaves_the_earlier_manifest(content, cause, tmp_path
     assert len(Manifest(tmp_path / "prepared")) == 1
 
 
+def test_edited_audio_makes_a_different_manifest(tmp_path):
+    store.write(tmp_path / "clips.csv", "audio_file|text\na.wav|Hi")
+    write_tone(tmp_path / "a.wav")
+    before = prepared("csv", tmp_path / "clips.csv")[1]
+    assert prepared("csv", tmp_path / "clips.csv")[1] == before
+    write_tone(tmp_path / "a.wav", level=0.2)
+    assert prepared("csv", tmp_path / "clips.csv")[1] != before
+
+
 def test_no_sentence_of_mini_is_in_the_bundled_corpus(cli):
     cli(
         "prepare",
