@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +43,11 @@ def check_name(kind: str, name: object, valid: Iterable[object]) -> None:
     names = list(valid)
     if name not in names:
         raise InputError(f"unknown {kind} {name!r}; choose from {', '.join(map(str, names))}")
+
+
+def check_device(name: str) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise InputError(f"unknown device {name!r}; choose from auto, cpu, cuda, cuda:N")
 
 
 def look_up(kind: str, name: str, table: Mapping[str, _T]) -> _T:

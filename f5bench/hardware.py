@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from f5bench.core import PRECISIONS, InputError, check_name
+from f5bench.core import PRECISIONS, InputError, check_device, check_name
 
 if TYPE_CHECKING:
     import torch
-
-
-def check_device(name: str) -> None:
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
-        raise InputError(f"unknown device {name!r}; choose from auto, cpu, cuda, cuda:N")
 
 
 def device(name: str) -> torch.device:

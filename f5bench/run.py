@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from f5bench import download, hardware, metrics, score, store, systems, testsets, timing
+from f5bench import download, metrics, score, store, systems, testsets, timing
 from f5bench.config.evaluation import Evaluation
 from f5bench.config.profile import Profile
 from f5bench.core import InputError, Json, Metric, Result, System, TestSet
@@ -22,7 +22,6 @@ def prepare(evaluation: Evaluation) -> TestSet:
 def fetch(evaluation: Evaluation) -> list[str]:
     """Get every published file that the evaluation needs, or name all those that cannot be had."""
     testsets.check_exists(evaluation.testset.name)
-    hardware.check_device(evaluation.device)
     judges = evaluation.chosen_judges
     needed = testsets.needed_downloads(evaluation.testset)
     # A model that the pipeline trains may not exist yet. It fetches its vocoder when it speaks.

@@ -8,7 +8,7 @@ from typing import Any
 
 from f5bench import store
 from f5bench.config.section import Section
-from f5bench.core import LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling, check_name
+from f5bench.core import LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling, check_device, check_name
 
 MAX_SETTINGS = 2000
 GROUND_TRUTH, RESYNTHESIS = "ground-truth", "resynthesis"
@@ -116,6 +116,9 @@ class Evaluation(Section):
     timing: Timing = field(default_factory=Timing)
     device: str = "auto"
     out: Path | None = None
+
+    def __post_init__(self) -> None:
+        check_device(self.device)
 
     @property
     def folder(self) -> Path:

@@ -25,6 +25,7 @@ class Profile(Evaluation):
     training: dict[str, TrainedModel] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.out is not None:
             raise InputError("a profile has no `out`: its name decides where its outputs go")
         for name in (self.name, *self.systems, *self.training):

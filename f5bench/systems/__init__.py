@@ -41,7 +41,7 @@ def needed_downloads(name: str, evaluation: Evaluation, *, vocoder: bool = True)
     spec = evaluation.systems[name]
     if spec.model in (None, GROUND_TRUTH):
         return []
-    needed = card.needed_downloads(str(spec.model), spec.vocab)
+    needed = card.needed_downloads(str(spec.model), spec.vocab) if spec.is_flow else []
     if vocoder and choose_vocoder(spec.vocoder, _mel(spec, evaluation)) == "vocos":
         needed.append("vocos")
     return needed

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from f5bench import store
@@ -22,7 +23,8 @@ def read(path: Path, data_root: Path | None = None) -> list[Case]:
     if not 0 < len(rows) <= MAX_ROWS:
         raise InputError(f"{path} has {len(rows)} rows; a list has from 1 to {MAX_ROWS}")
     parse, root = _parser(rows[0][1]), data_root or path.parent
-    cases, problems = [], []
+    cases: list[Case] = []
+    problems = []
     first_seen: dict[str, int] = {}
     for number, line in rows:
         try:
@@ -139,7 +141,13 @@ def _checked_id(name: str) -> str:
     return name
 
 
+def _spaced(text: str) -> str:
+    return re.sub(r"[\s\x00]", " ", text)
+
+
 def _checked(case: Case) -> Case:
+    # A no-break space looks like a space, but would join two words into one.
+    case = replace(case, text=_spaced(case.text), prompt_text=case.prompt_text and _spaced(case.prompt_text))
     if max(len(case.text), len(case.prompt_text or "")) > MAX_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {MAX_CHARACTERS} characters")
     if not any(character.isalnum() for character in case.text):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from f5bench import store
+from f5bench import audio, store
 from f5bench.core import InputError
 
 _FULL_WIDTH = str.maketrans(",!?", "，！？")
@@ -44,13 +44,25 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
     return ((f"{path}, line {number}", line) for number, line in lines if line.strip())
 
 
+def _csv_lines(text: str) -> Iterator[tuple[int, str]]:
+    """A quoted cell may run on over lines that name no audio file, so a quote left open swallows no rows."""
+    start, held = 1, ""
+    for number, line in enumerate(io.StringIO(text.replace("\u00a0", " ")), 1):
+        if held.count('"') % 2 and not any(suffix in line.lower() for suffix in audio.SUFFIXES):
+            held = f"{held.rstrip()} {line}"
+        else:
+            yield start, held
+            start, held = number, line
+    yield start, held
+
+
 def own_csv(path: Path) -> Iterator[Row]:
     """A header with `audio_file` and `text`, and perhaps `speaker`. Relative paths start from its folder."""
     text = store.read_text(path)
     first = next((line for line in io.StringIO(text) if line.strip("|\t;, \n")), "")
     delimiter = max("|\t;,", key=first.count)
     header: list[str] = []
-    for number, line in enumerate(io.StringIO(text), 1):  # a line at a time, so that an open quote swallows no rows
+    for number, line in _csv_lines(text):
         place = f"{path}, line {number}"
         try:
             cells = next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True), [])
@@ -107,18 +119,18 @@ def _dropped_speakers() -> frozenset[str]:
     return frozenset(store.read_text(store.ASSETS / "emilia_dropped_speakers.txt").split())
 
 
-def _emilia_row(place: str, text: str, folder: Path, audio: Path | None) -> Row:
+def _emilia_row(place: str, text: str, folder: Path, file: Path | None) -> Row:
     try:
         entry = json.loads(text)
-        speaker = str(entry.get("speaker", "")) if audio else entry["wav"].split("/")[1]
+        speaker = str(entry.get("speaker", "")) if file else entry["wav"].split("/")[1]
         return Row(
             place,
-            str(audio) if audio else f"{folder}/{entry['wav']}",
+            str(file) if file else f"{folder}/{entry['wav']}",
             entry["text"] + "",
             speaker,
             float(entry["duration"]),
-            "speaker that upstream drops" if not audio and speaker in _dropped_speakers() else None,
-            "en" if audio else entry["language"],
+            "speaker that upstream drops" if not file and speaker in _dropped_speakers() else None,
+            "en" if file else entry["language"],
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         return Row(place, fault="not an Emilia record")

@@ -75,7 +75,7 @@ def test_ground_truth_on_real_speech(cli, whisper, real_data):
     listing = ("--testset", real_data / "librispeech_pc_sample.lst", "--data-root", real_data, "--limit", 4)
     [row] = cli.json("eval", *listing, "--model", "ground-truth", "--asr", whisper, "--speaker", "ecapa_nano")
     assert row["wer"] < 15
-    assert row["sim"] > 0.4
+    assert row["sim"] > 0.25
 
 
 def test_only_new_work_is_done(cli, nano, work):

@@ -77,6 +77,10 @@ def test_a_bad_list_names_its_fault(text, cause, tmp_path):
         read(tmp_path, text)
 
 
+def test_any_white_space_parts_words(tmp_path):
+    assert read(tmp_path, "a|Hi\u00a0there.|p.wav|Say\u00a0this.") == read(tmp_path, "a|Hi there.|p.wav|Say this.")
+
+
 def test_short_seed_rows_and_ids_with_a_suffix(tmp_path):
     recording = write_tone(tmp_path / "wavs" / "a.wav")
     [case] = read(tmp_path, "a.wav|Say this.|prompts\\p.wav")

@@ -86,6 +86,11 @@ def test_a_csv_reads_the_same_however_it_was_saved(delimiter, mark, ending, head
     assert found == [("a.wav", '"An open quote'), ("b.wav", 'x|y,z; "so"')]
 
 
+def test_a_quoted_text_may_span_lines(tmp_path):
+    store.write(tmp_path / "clips.csv", 'audio_file,text\na.wav,"One\nand two"\nb.wav,Three')
+    assert [row.text for row in corpora.own_csv(tmp_path / "clips.csv")] == ["One and two", "Three"]
+
+
 def test_the_report_has_rejects_coverage_and_overlap(tmp_path, monkeypatch):
     monkeypatch.setattr(prepare, "_CHUNK", 3)  # so that workers share it
     write_tone(tmp_path / "a.wav")
