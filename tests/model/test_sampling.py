@@ -18,8 +18,8 @@ from tests.golden import inputs
 from tests.support import MINI, TINY, relative_error, tiny_card
 
 CPU = torch.device("cpu")
-# For each numerics revision: the mean, deviation and mean step of the waveform's mel in `test_numerics_revision`.
-NUMERICS = {1: [0.0, 0.0, 0.0]}
+# For each numerics revision: the mean, deviation and mean step of a sampled mel, then Griffin-Lim's error.
+NUMERICS = {1: ([0.11473, 1.847, 1.37874], 0.04138)}
 
 
 def speak(variant, folder, batches, precision="fp32"):
@@ -58,10 +58,14 @@ def test_lower_precisions_stay_near_fp32_and_keep_its_state(variant, precision, 
 
 def test_numerics_revision(tmp_path):
     """If this fails after a wanted change, raise NUMERICS_REVISION and add its figures, so stored clips are remade."""
+    figures, vocoder_error = NUMERICS[NUMERICS_REVISION]
+    sampled = speak("nano", tmp_path, [[0, 1, 2]])
+    found = [sampled.mean().item(), sampled.std().item(), sampled.diff(dim=0).abs().mean().item()]
     spec = TINY["nano"].mel
-    heard = mel.log_mel(GriffinLim(spec, CPU)(speak("nano", tmp_path, [[0, 1, 2]]) / 4), spec)
-    figures = [heard.mean().item(), heard.std().item(), heard.diff(dim=0).abs().mean().item()]
-    assert figures == pytest.approx(NUMERICS[NUMERICS_REVISION], abs=2e-3)
+    frames = mel.log_mel(audio.read(inputs.PROMPT), spec)
+    error = (mel.log_mel(GriffinLim(spec, CPU)(frames), spec) - frames).abs().mean().item()
+    assert found == pytest.approx(figures, abs=2e-4), (found, error)
+    assert error == pytest.approx(vocoder_error, rel=0.05)
 
 
 @pytest.mark.parametrize(("solver", "order"), [("euler", 1), ("midpoint", 2), ("heun3", 3), ("rk4", 4)])
