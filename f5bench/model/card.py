@@ -12,7 +12,7 @@ from f5bench.model.arch import ARCHITECTURES, PUBLISHED, Architecture, MelSpec
 from f5bench.model.text import Vocabulary
 
 METADATA_KEY = "f5bench"
-BUNDLED = {path.stem: path for path in store.ASSETS.glob("[fe][52]_nano.safetensors")}
+BUNDLED = {"f5_nano": store.ASSETS / "f5_nano.safetensors"}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def interval(values: Sequence[float], groups: Sequence[str]) -> tuple[float, flo
     _, member = np.unique(groups, return_inverse=True)
     sums, sizes = np.bincount(member, values), np.bincount(member)
     count = len(sums)
-    if count < 2:
+    if count < 2 or min(values) == max(values):  # an interval of no width would claim certainty
         return None
     random = np.random.default_rng(0)
     draws = (random.integers(count, size=(100, count)) for _ in range(_RESAMPLES // 100))

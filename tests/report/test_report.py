@@ -21,6 +21,7 @@ def test_the_summary_is_the_mean_of_rates():
     summary = statistics.summarise(rows, ["wer"])
     assert (summary["wer"], summary["resampled"]) == (pytest.approx(50), "utterances")
     assert statistics.summarise(rows[:1], ["wer"])["wer_low"] is None
+    assert statistics.interval([0, 0, 0], ["a", "b", "c"]) is None
 
 
 @given(st.text(alphabet="a_*`|<>[]()\\&#;~!", min_size=1, max_size=12))
