@@ -6,7 +6,6 @@ from pathlib import Path
 
 from f5bench import download, metrics, score, store, systems, testsets, timing
 from f5bench.config.evaluation import Evaluation
-from f5bench.config.profile import Profile
 from f5bench.core import InputError, Json, Metric, Result, System, TestSet
 from f5bench.metrics import whisper_files
 from f5bench.report import markdown, results
@@ -24,12 +23,7 @@ def fetch(evaluation: Evaluation) -> list[str]:
     testsets.check_exists(evaluation.testset.name)
     judges = evaluation.chosen_judges
     needed = testsets.needed_downloads(evaluation.testset)
-    # A model that the pipeline trains may not exist yet. It fetches its vocoder when it speaks.
-    trained = [evaluation.models / name for name in evaluation.training] if isinstance(evaluation, Profile) else []
-    present = [
-        name for name, spec in evaluation.systems.items() if not any(map(Path(str(spec.model)).is_relative_to, trained))
-    ]
-    needed += [file for name in present for file in systems.needed_downloads(name, evaluation)]
+    needed += [file for name in evaluation.existing_systems for file in systems.needed_downloads(name, evaluation)]
     needed += metrics.needed_downloads(judges)
     download.fetch(needed)
     if "wer" in judges.metrics:

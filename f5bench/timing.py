@@ -11,10 +11,10 @@ import numpy as np
 from f5bench import audio, hardware, store, testsets
 from f5bench.config.evaluation import Timing
 from f5bench.core import Audio, Json, Sampling
+from f5bench.model.script import CHARACTERS_A_SECOND
 from f5bench.systems.flow import FlowSystem
 
 STAGES = ("text", "solve", "vocoder")
-_CHARACTERS_A_SECOND = 15
 
 
 def material(timing: Timing) -> tuple[Audio, str, str]:
@@ -23,7 +23,7 @@ def material(timing: Timing) -> tuple[Audio, str, str]:
     voice = audio.read(case.prompt_audio)
 
     def stretched(text: str | None, seconds: float) -> str:
-        return (f"{text} " * 100)[: int(seconds * _CHARACTERS_A_SECOND)]
+        return (f"{text} " * 100)[: int(seconds * CHARACTERS_A_SECOND)]
 
     clip = Audio(np.resize(voice.samples, int(timing.prompt_seconds * voice.rate)), voice.rate)
     return clip, stretched(case.prompt_text, timing.prompt_seconds), stretched(case.text, timing.seconds)

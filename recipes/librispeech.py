@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from f5bench.train import corpora
+
 TRAINING_SUBSETS = ("dev-clean", "train-clean-5")
 HELD_OUT_SPEAKERS = frozenset({"84", "174", "1462", "1272", "2277", "2428"})  # of dev-clean
 
@@ -22,6 +24,6 @@ def clips(root: Path, *, held_out: bool) -> list[Path]:
 
 
 def transcripts(files: list[Path]) -> list[str]:
-    lists = {file for folder in {clip.parent for clip in files} for file in folder.glob("*.trans.txt")}
-    texts = dict(line.split(" ", 1) for file in lists for line in file.read_text().splitlines())
-    return [texts[clip.stem] for clip in files]
+    rows = (row for folder in {clip.parent for clip in files} for row in corpora.librispeech(folder))
+    texts = {Path(row.audio): row.text for row in rows}
+    return [texts[clip] for clip in files]

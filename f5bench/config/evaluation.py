@@ -127,6 +127,10 @@ class Evaluation(Section):
         return self.out or Path("data", "eval", store.slug(name))
 
     @property
+    def existing_systems(self) -> list[str]:
+        return list(self.systems)
+
+    @property
     def chosen_judges(self) -> Judges:
         _, asr, speaker = self.testset.defaults
         return replace(self.judges, asr=self.judges.asr or asr, speaker=self.judges.speaker or speaker)

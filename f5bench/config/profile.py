@@ -57,6 +57,14 @@ class Profile(Evaluation):
         return Path("models", self.name)
 
     @property
+    def existing_systems(self) -> list[str]:
+        """Not those that the pipeline has to train first, which fetch their vocoder when they speak."""
+        trained = [self.models / name for name in self.training]
+        return [
+            name for name, spec in self.systems.items() if not any(map(Path(str(spec.model)).is_relative_to, trained))
+        ]
+
+    @property
     def reports(self) -> Path:
         return Path("reports", self.name)
 

@@ -54,17 +54,11 @@ def _header(path: Path) -> Json | None:
     return header
 
 
-def _kind(path: Path, asked: str | None) -> str:
+def _kind(path: Path, asked: str | None, *, ours: bool) -> str:
     """The weights that are used are always recorded: those asked for, or else the EMA where the file has one."""
-    if path.suffix.lower() == ".safetensors":
-        with safe_open(path, "numpy") as file:
-            names = file.keys()
-        averaged = any(name.startswith("ema.") or "ema_model." in name for name in names)
-        held = ["ema"] * averaged + ["live"] * (not averaged or any(name.startswith("live.") for name in names))
-    else:
-        from f5bench.model import layouts
+    from f5bench.model import layouts
 
-        held = list(layouts.read(path, ours=False).sets)
+    held = list(layouts.read(path, ours=ours).sets)
     if not held or asked not in (None, *held):
         raise InputError(f"{path} holds no {asked or 'model'} weights, only: {', '.join(held) or 'none'}")
     return asked or held[0]
@@ -106,7 +100,12 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
     if header := _header(path):
         own = Architecture(**header["arch"] | {"mel": MelSpec(**header["arch"]["mel"])})
         card = Card(
-            path, own, Vocabulary(header["vocabulary"]), _kind(path, weights), ours=True, update=header["update"]
+            path,
+            own,
+            Vocabulary(header["vocabulary"]),
+            _kind(path, weights, ours=True),
+            ours=True,
+            update=header["update"],
         )
         if stated not in (None, own) or (vocab and Vocabulary.read(vocab).tokens != card.vocabulary.tokens):
             raise InputError(f"{path} carries another architecture or vocabulary: leave out --arch and --vocab")
@@ -123,4 +122,4 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
         )
     beside = path.with_name("vocab.txt")
     vocab = vocab or (beside if beside.is_file() else download.fetch_file("vocab"))
-    return Card(path, stated, Vocabulary.read(vocab), _kind(path, weights))
+    return Card(path, stated, Vocabulary.read(vocab), _kind(path, weights, ours=False))

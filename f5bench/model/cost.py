@@ -6,8 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from f5bench.model import checkpoint
 from f5bench.model.arch import HEAD_SIZE, Architecture
 from f5bench.model.backbone import Context
-
-_CHARACTERS_A_SECOND = 15
+from f5bench.model.script import CHARACTERS_A_SECOND
 
 
 def parameters(arch: Architecture, vocabulary_size: int) -> int:
@@ -17,7 +16,7 @@ def parameters(arch: Architecture, vocabulary_size: int) -> int:
 
 def evaluation_flops(arch: Architecture, seconds: float) -> int:
     """Of the products in one pass over `seconds` of frames. A guided step takes two such passes."""
-    frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * _CHARACTERS_A_SECOND)
+    frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * CHARACTERS_A_SECOND)
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)
         text = torch.empty(1, tokens, arch.width), torch.empty(1, tokens, dtype=torch.bool)

@@ -89,8 +89,9 @@ class Durations(nn.Module):
         )
         silence, own = both[..., :1], both[..., 1:]
         ids = ids[:, None]
-        scores = torch.where(((ids == PAUSE_ID) | (ids == SPACE_ID)) & (silence > own), silence, own)
-        any_gap = scores.masked_fill((ids != PAUSE_ID) & (ids != SPACE_ID), -torch.inf).amax(-1, keepdim=True)
+        gaps = (ids == PAUSE_ID) | (ids == SPACE_ID)
+        scores = torch.where(gaps & (silence > own), silence, own)
+        any_gap = scores.masked_fill(~gaps, -torch.inf).amax(-1, keepdim=True)
         return torch.where(ids == PAUSE_ID, any_gap, scores)  # or a word could cross its pause to suit a space
 
     def loss(self, mel: Tensor, frames: Tensor, ids: Tensor, diagonal: float = 0.0) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ from f5bench import hardware
 from f5bench.model.backbone import Backbone
 from f5bench.model.layers import Product
 
-_HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _ZERO = 128  # activations are unsigned bytes
 
 
@@ -34,9 +34,9 @@ class Int8Product(nn.Module):
 
 
 def lower(network: Backbone, precision: str) -> None:
-    if precision in _HALVES:
-        network.positions.to(_HALVES[precision])
+    if precision in DTYPES:
+        network.positions.to(DTYPES[precision])
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
             if isinstance(layer, Product) and precision != "fp32":
-                setattr(parent, name, Int8Product(layer) if precision == "int8" else layer.to(_HALVES[precision]))
+                setattr(parent, name, Int8Product(layer) if precision == "int8" else layer.to(DTYPES[precision]))

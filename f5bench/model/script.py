@@ -5,6 +5,8 @@ import math
 from f5bench.model.arch import Architecture, MelSpec
 from f5bench.model.text import TOKENISERS
 
+CHARACTERS_A_SECOND = 15  # of ordinary reading, where a length of text has to be assumed
+
 
 def _spaced(prompt_text: str) -> str:
     return prompt_text + " " if prompt_text[-1].isascii() else prompt_text

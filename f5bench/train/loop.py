@@ -25,6 +25,7 @@ from tqdm import tqdm
 from f5bench import hardware, store
 from f5bench.config.training import Training
 from f5bench.core import InputError, Json
+from f5bench.model.precision import DTYPES
 from f5bench.train import batches, saves, start
 from f5bench.train.journal import Journal
 from f5bench.train.manifest import Manifest
@@ -33,7 +34,6 @@ from f5bench.train.objective import Objective
 log = logging.getLogger(__name__)
 
 _MOST_SKIPPED = 20  # updates in a row whose gradients are not finite
-_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def _precision(name: str, device: torch.device) -> str:
@@ -63,7 +63,7 @@ class Trainer:
         self.objective = self.accelerator.prepare(Objective(self.network, settings).train())
         self.optimiser = start.optimiser(self.network, settings)
         self._peak_rates = [group["lr"] for group in self.optimiser.param_groups]
-        self.dtype = _DTYPES[_precision(settings.precision, self.device)]
+        self.dtype = DTYPES[_precision(settings.precision, self.device)]
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.reader = batches.Reader(self.manifest, self.network.arch, self.vocabulary)
         self.split = batches.split(self.manifest, self.network.arch, settings)
