@@ -1,4 +1,5 @@
 PYTHON ?= python3
+EXTRAS ?= dev
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
@@ -22,5 +23,5 @@ benchmark: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[dev]"
+	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@

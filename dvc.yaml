@@ -1,19 +1,21 @@
 # The stages follow the profile that params.yaml chooses. Their outputs persist: a stage that is run again, after a
 # kill or a change, finds finished work by its fingerprint and does only the rest.
 stages:
+  download:
+    cmd:
+      - f5bench download --params params.yaml
+      - f5bench doctor --params params.yaml
+    params: [profile.testset, profile.judges, profile.systems, profile.device]
+    deps: [f5bench/assets/published.yaml, "${profile.judges.depends}"]
+    outs:
+      - models/${profile.name}/downloads.json: {cache: false}
+
   prepare:
     cmd: f5bench prepare --params params.yaml
     params: [profile.testset]
-    deps: ["${profile.testset.depends}", f5bench/testsets]
+    deps: ["${profile.testset.depends}", "models/${profile.name}/downloads.json", f5bench/testsets]
     outs:
       - data/${profile.name}/testset.json: {cache: false}
-
-  download:
-    cmd: f5bench download --params params.yaml
-    params: [profile.testset, profile.judges, profile.systems]
-    deps: [f5bench/assets/published.yaml]
-    outs:
-      - models/${profile.name}/downloads.json: {cache: false}
 
   corpus:
     foreach: ${profile.training}
@@ -72,3 +74,12 @@ stages:
     outs:
       - reports/${profile.name}/leaderboard.md: {cache: false}
       - reports/${profile.name}/leaderboard.json: {cache: false}
+      - reports/${profile.name}/leaderboard.csv: {cache: false}
+      - reports/${profile.name}/leaderboard.tex: {cache: false}
+      - reports/${profile.name}/plots: {cache: false, persist: true}
+      - data/${profile.name}/listen.html: {cache: false}
+    metrics:
+      - reports/${profile.name}/metrics.json: {cache: false}
+
+plots:
+  - reports/${profile.name}/plots

@@ -18,4 +18,60 @@ quick: &quick
     f5_nano: {model: f5_nano, depends: f5bench/assets/f5_nano.safetensors}
     tuned: {model: models/quick/tuned, sweep: {nfe: 4}, depends: models/quick/tuned}
 
+# The tables of the F5-TTS paper; see docs/paper.md. Needs a GPU, and about 11 GB of downloads.
+paper: &paper
+  name: paper
+  testset: {name: librispeech_pc, also: [seedtts_en, seedtts_zh], depends: &table f5bench/assets/published.yaml}
+  judges: {metrics: [wer, sim, utmos], depends: *table}
+  sweep: {nfe: [16, 32], seed: &seeds [0, 1, 2]}
+  timing: {seconds: 10, model_only: true}
+  device: auto  # `cuda` puts Whisper on the GPU as well, which you will want
+  training: {}
+  systems:
+    ground-truth: {model: ground-truth, depends: *table}
+    resynthesis: {model: resynthesis, arch: F5TTS_Base, depends: *table}
+    f5_v1: {model: F5TTS_v1_Base, depends: *table}
+    f5_v0:
+      model: F5TTS_Base
+      extra:  # the ablations
+        - {nfe: [16, 32], solver: [euler, midpoint], sway: [-1, -0.8], seed: *seeds}
+        - {nfe: 16, solver: heun3, sway: [-1, -0.8], seed: *seeds}
+        - {nfe: 32, solver: midpoint, sway: 0, seed: *seeds}
+      depends: *table
+    e2: {model: E2TTS_Base, sweep: {nfe: 32, solver: midpoint, sway: [-1, 0], seed: *seeds}, depends: *table}
+
+# The bundled models, trained again from public data; see docs/bundled-models.md. recipes/dvc.yaml has the first stages.
+nano: &nano
+  name: nano
+  testset: {name: mini, depends: f5bench/assets/mini}
+  judges: {speaker: &judge models/ecapa_nano.safetensors, depends: *judge}
+  sweep: {nfe: 16}
+  timing: {runs: 2}
+  device: auto
+  training:
+    f5:
+      corpus: &aligned {kind: prepared, source: data/aligned, arch: f5_nano}
+      settings: &recipe
+        arch: f5_nano
+        aligner: data/aligned/aligner.safetensors
+        updates: 3600
+        batch_frames: 3000
+        optimiser: muon
+        lr: 1.5e-3
+        warmup: 100
+        hold: 0.4
+        dropout: 0
+        least_hidden: 0.5
+        drop_speech: 0.1
+        drop_all: 0.15
+        times: logit_normal
+        validation_clips: 0
+        save_every: 900
+      depends: data/aligned
+    e2: {corpus: *aligned, settings: {<<: *recipe, arch: e2_nano}, depends: data/aligned}
+  systems:
+    ground-truth: {model: ground-truth, depends: f5bench/assets/mini}
+    f5: {model: models/nano/f5, depends: models/nano/f5}
+    e2: {model: models/nano/e2, depends: models/nano/e2}
+
 profile: *quick

@@ -34,7 +34,7 @@ def evaluate(
     """
     models, folders, judges = _listed(model), [fspath(folder) for folder in _listed(audio)], _listed(metrics)
     if not models and not folders:
-        models = [Cases(fspath(testset)).defaults[0]]
+        models = [Cases(fspath(testset)).default_model]
     named = [fspath(item) for item in models if isinstance(item, str | PathLike)]
     own = [item for item in models if not isinstance(item, str | PathLike)]
     options = {key: fspath(value) if isinstance(value, PathLike) else value for key, value in options.items()}

@@ -72,6 +72,7 @@ class Case:
     prompt_text: str | None
     speaker: str
     recording: Path | None = None
+    most_seconds: int = 40  # of prompt and synthesised target together, as upstream's evaluation allows
 
 
 @dataclass(frozen=True)

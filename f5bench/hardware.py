@@ -2,42 +2,88 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from f5bench.core import PRECISIONS, InputError, check_device, check_name
+from f5bench import store, workers
+from f5bench.core import PRECISIONS, InputError, Json, check_device, check_name
 
 if TYPE_CHECKING:
     import torch
+
+_recalled: ContextVar[Json | None] = ContextVar("recalled", default=None)
+
+
+def _look() -> Json:
+    import torch
+
+    flags = sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True)
+    return {"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0, "instructions": flags}
+
+
+def _machine() -> Json:
+    return _recalled.get() or _look()
+
+
+def _note(*, afresh: bool) -> Json:
+    key = [platform.node(), version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES")]
+    return json.loads(store.remembered("machines", key, lambda: json.dumps(_look()), afresh=afresh))
+
+
+@contextmanager
+def as_last_seen() -> Iterator[Json]:
+    """Choose devices and precisions without importing torch: enough to find finished work, and not to do any."""
+    token = _recalled.set(seen := _note(afresh=False))
+    try:
+        yield seen
+    finally:
+        _recalled.reset(token)
+
+
+def has_changed(seen: Json) -> bool:
+    return seen != _note(afresh=True)
+
+
+def gpus() -> int:
+    return int(_machine()["gpus"])
+
+
+def choose(name: str) -> str:
+    """`cpu` or `cuda:N`. Several processes on a node take a GPU each."""
+    check_device(name)
+    if name == "cpu" or (name == "auto" and not gpus()):
+        return "cpu"
+    index = int(name.partition(":")[2] or workers.local_rank() % max(gpus(), 1))
+    if index >= gpus():
+        raise InputError(f"there is no device {name}: PyTorch sees {gpus()} GPUs")
+    return f"cuda:{index}"
 
 
 def device(name: str) -> torch.device:
     import torch
 
-    check_device(name)
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    chosen = torch.device(name)
-    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"there is no device {name}: PyTorch sees {torch.cuda.device_count()} GPUs")
-    return chosen
+    return torch.device(choose(name))
 
 
 def cpu_has(*instructions: str) -> bool:
     """Does the processor have any of these?"""
-    import torch
-
-    return any(torch.cpu.get_capabilities().get(name) for name in instructions)
+    return any(name in _machine()["instructions"] for name in instructions)
 
 
-def precision(name: str, on: torch.device) -> str:
+def precision(name: str, kind: str) -> str:
     """`auto` is fp16 on a GPU, as upstream, and bf16 on a CPU that has instructions for it."""
     check_name("precision", name, PRECISIONS)
-    if name == "int8" and not (on.type == "cpu" and cpu_has("avx2")):
+    if name == "int8" and not (kind == "cpu" and cpu_has("avx2")):
         raise InputError("int8 needs an x86 CPU with AVX2 as the device")
     if name != "auto":
         return name
-    if on.type == "cuda":
+    if kind == "cuda":
         return "fp16"
     return "bf16" if cpu_has("avx512_bf16", "amx_bf16") else "fp32"
 

@@ -1,51 +1,83 @@
 """The steps of an evaluation, which `eval` takes in one go and DVC takes singly."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from f5bench import download, metrics, score, store, systems, testsets, timing
-from f5bench.config.evaluation import Evaluation
+from f5bench import download, hardware, metrics, preflight, report, score, store, systems, testsets, timing, workers
+from f5bench.config.evaluation import Evaluation, Judges
 from f5bench.core import InputError, Json, Metric, Result, System, TestSet
-from f5bench.metrics import whisper_files
-from f5bench.report import markdown, results
+from f5bench.metrics import asr_files
+from f5bench.report import results
 from f5bench.synth import Run
 from f5bench.systems.flow import FlowSystem
-from f5bench.systems.recordings import Recordings
+
+Panel = tuple[TestSet, Sequence[Metric]]  # a test set and its judges
 
 
-def prepare(evaluation: Evaluation) -> TestSet:
-    return testsets.load(evaluation.testset)
+def prepare(evaluation: Evaluation) -> list[TestSet]:
+    return [testsets.load(wanted) for wanted in evaluation.testset.each]
+
+
+def _chosen_judges(evaluation: Evaluation) -> list[Judges]:
+    return [evaluation.judges.for_set(wanted.name, testsets.language(wanted)) for wanted in evaluation.testset.each]
 
 
 def fetch(evaluation: Evaluation) -> list[str]:
     """Get every published file that the evaluation needs, or name all those that cannot be had."""
-    testsets.check_exists(evaluation.testset.name)
-    judges = evaluation.chosen_judges
-    needed = testsets.needed_downloads(evaluation.testset)
+    chosen = _chosen_judges(evaluation)
+    needed = [file for wanted in evaluation.testset.each for file in testsets.needed_downloads(wanted)]
     needed += [file for name in evaluation.existing_systems for file in systems.needed_downloads(name, evaluation)]
-    needed += metrics.needed_downloads(judges)
+    needed += [file for judges in chosen for file in metrics.needed_downloads(judges)]
     download.fetch(needed)
-    if "wer" in judges.metrics:
-        whisper_files.locate(str(judges.asr))
+    for judges in chosen:
+        if "wer" in judges.metrics:
+            asr_files.locate(str(judges.asr), judges.protocol)
     return sorted(set(needed))
 
 
-def _runs(evaluation: Evaluation, testset: TestSet, names: Iterable[str], own: Sequence[System] = ()) -> list[Run]:
-    """Every run, checked against the test set, before any of them starts."""
+def _fetch_and_prepare(evaluation: Evaluation) -> list[TestSet]:
+    """A mistake in what is already at hand is found before gigabytes are downloaded."""
+    at_hand = {one: testsets.load(one) for one in evaluation.testset.each if not testsets.needed_downloads(one)}
+    fetch(evaluation)
+    return [at_hand.get(wanted) or testsets.load(wanted) for wanted in evaluation.testset.each]
+
+
+def _panels(evaluation: Evaluation, sets: Sequence[TestSet], own: Sequence[Metric] = ()) -> list[Panel]:
+    build = functools.cache(metrics.build)  # test sets of one language share their judges
+    return [
+        (testset, [*build(judges, testset.language, evaluation.device), *own])
+        for testset, judges in zip(sets, _chosen_judges(evaluation), strict=True)
+    ]
+
+
+def _runs(
+    evaluation: Evaluation, sets: Sequence[TestSet], names: Iterable[str], own: Sequence[System] = ()
+) -> list[Run]:
     named = [(name, system) for name in names for system in systems.build(name, evaluation)]
     runs = []
     for name, system in [*named, *((system.name, system) for system in own)]:
-        if isinstance(system, FlowSystem):
-            system.check_text(testset.cases)
         # Files of one name share a folder, so that a label made longer to tell them apart finds the same clips.
         folder = evaluation.folder / "audio" / store.slug(Path(name).stem if name in evaluation.systems else name)
-        for sampling in evaluation.settings(evaluation.systems.get(name)) if system.has_sampler else [None]:
-            runs.append(Run(system, sampling, testset, folder))
+        settings = evaluation.settings(evaluation.systems.get(name)) if system.has_sampler else [None]
+        for testset, wanted in zip(sets, evaluation.testset.each, strict=True):
+            parent = folder if testset is sets[0] else folder / store.slug(wanted.name)
+            runs += [Run(system, sampling, testset, parent) for sampling in settings]
     return runs
 
 
-def _complete(runs: list[Run]) -> None:
+def _unfinished(runs: Sequence[Run]) -> list[Run]:
+    """Each is checked against its test set, before any of them starts."""
+    left = [run for run in runs if run.lacking()]
+    for run in {(id(run.system), id(run.testset)): run for run in left}.values():
+        if isinstance(run.system, FlowSystem):
+            run.system.check_text(run.testset.cases)
+    return left
+
+
+def _complete(runs: Sequence[Run]) -> None:
     """One model is in memory at a time, and is read once for its whole sweep."""
     for run, following in zip(runs, [*runs[1:], None], strict=False):
         run.complete()
@@ -53,28 +85,58 @@ def _complete(runs: list[Run]) -> None:
             run.system.release()
 
 
-def _score(evaluation: Evaluation, runs: list[Run], judges: Sequence[Metric]) -> list[Result]:
-    scored = score.score(runs, judges, evaluation.folder / "scores")
-    results.save(scored, evaluation.folder)
+def _score(evaluation: Evaluation, runs: Sequence[Run], panels: Sequence[Panel], command: str | None) -> list[Result]:
+    scored = [
+        result
+        for testset, judges in panels
+        for result in score.score([run for run in runs if run.testset is testset], judges, evaluation.folder)
+    ]
+    if workers.is_first():
+        results.save(scored, evaluation.folder, command)
     return scored
 
 
+@contextmanager
+def _working_in(folder: Path) -> Iterator[None]:
+    with store.locked(folder) if workers.is_first() else nullcontext():
+        workers.wait()
+        yield
+        workers.wait()
+
+
+def doctor(evaluation: Evaluation) -> list[preflight.Finding]:
+    """Try everything that the evaluation needs, whether or not it has work left. Writes nothing but downloads."""
+    sets = _fetch_and_prepare(evaluation)
+    runs = _runs(evaluation, sets, evaluation.existing_systems)
+    _unfinished(runs)
+    findings = [
+        (
+            one.name,
+            f"{len(one.cases)} cases in {one.language}" + ("" if one.complete else "; not a whole published list"),
+        )
+        for one in sets
+    ]
+    return findings + preflight.check(runs, _panels(evaluation, sets), evaluation.folder)
+
+
 def synthesise(evaluation: Evaluation, names: Iterable[str]) -> list[Run]:
-    testset = prepare(evaluation)
-    with store.locked(evaluation.folder):
-        runs = _runs(evaluation, testset, names)
-        _complete(runs)
+    sets = prepare(evaluation)
+    with _working_in(evaluation.folder):
+        runs = _runs(evaluation, sets, names)
+        left = _unfinished(runs)
+        preflight.check(left, [], evaluation.folder)
+        _complete(left)
     return runs
 
 
-def judge(evaluation: Evaluation) -> list[Result]:
+def judge(evaluation: Evaluation, command: str | None) -> list[Result]:
     """Score the clips that `synthesise` made, and audio that needs no making."""
-    testset = prepare(evaluation)
-    judges = metrics.build(evaluation.chosen_judges, testset.language, evaluation.device)
-    with store.locked(evaluation.folder):
-        runs = _runs(evaluation, testset, evaluation.systems)
-        _complete([run for run in runs if isinstance(run.system, Recordings)])
-        return _score(evaluation, runs, judges)
+    sets = prepare(evaluation)
+    panels = _panels(evaluation, sets)
+    with _working_in(evaluation.folder):
+        runs = _runs(evaluation, sets, evaluation.systems)
+        _complete(_unfinished([run for run in runs if not run.writes_audio]))
+        return _score(evaluation, runs, panels, command)
 
 
 def time(evaluation: Evaluation, name: str, kept: store.Records | None = None) -> list[Json]:
@@ -102,14 +164,21 @@ def time(evaluation: Evaluation, name: str, kept: store.Records | None = None) -
 def evaluate(
     evaluation: Evaluation, command: str | None, own_systems: Sequence[System] = (), own_metrics: Sequence[Metric] = ()
 ) -> list[Result]:
-    # A mistake in what is already at hand is found before gigabytes are downloaded.
-    at_hand = None if testsets.needed_downloads(evaluation.testset) else prepare(evaluation)
-    fetch(evaluation)
-    testset = at_hand or prepare(evaluation)
-    judges = [*metrics.build(evaluation.chosen_judges, testset.language, evaluation.device), *own_metrics]
-    with store.locked(evaluation.folder):
-        runs = _runs(evaluation, testset, evaluation.systems, own_systems)
-        _complete(runs)
-        scored = _score(evaluation, runs, judges)
-        markdown.write(results.table(scored), scored, evaluation.folder, command)
+    sets = _fetch_and_prepare(evaluation)
+    panels = _panels(evaluation, sets, own_metrics)
+    with _working_in(evaluation.folder):
+        plan = functools.partial(_runs, evaluation, sets, evaluation.systems, own_systems)
+        runs: list[Run] = []
+        # An error may be that of a device that was not there last time. If it still holds, it is raised below.
+        with hardware.as_last_seen() as seen, suppress(InputError):
+            runs = plan()
+        if not runs or (any(run.lacking() for run in runs) and hardware.has_changed(seen)):
+            runs = plan()
+        left = _unfinished(runs)
+        if any(run.writes_audio for run in left):
+            preflight.check(left, panels, evaluation.folder)
+        _complete(left)
+        scored = _score(evaluation, runs, panels, command)
+        if workers.is_first():
+            report.write(scored, evaluation.folder, evaluation.folder, command)
     return scored

@@ -7,21 +7,25 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from f5bench import download, store
+from f5bench import download, store, workers
 from f5bench.core import InputError, Json, Metric, Result, refuse
-from f5bench.report import statistics
+from f5bench.report import figures, sources
 from f5bench.synth import Run
+from f5bench.systems.flow import FlowSystem
 
 _BATCH = 8
-_PACKAGES = ("f5bench", "torch", "faster-whisper", "ctranslate2", "jiwer")
+_PACKAGES = ("f5bench", "torch", "faster-whisper", "ctranslate2", "transformers", "funasr", "jiwer")
 
 
-def score(runs: Sequence[Run], metrics: Sequence[Metric], folder: Path) -> list[Result]:
+def score(runs: Sequence[Run], metrics: Sequence[Metric], out: Path) -> list[Result]:
+    """`runs` are of one test set."""
     clips = [_clips(run) for run in runs]
     files = {clip["digest"]: clip["file"] for of_run in clips for clip in of_run}
     prompts = {digest: path for run in runs for path, digest in run.testset.prompts.items()}
-    observed = [_observe(metric, files | prompts if metric.needs_prompt else files, folder) for metric in metrics]
-    return [_result(run, of_run, metrics, observed) for run, of_run in zip(runs, clips, strict=True)]
+    observed = [_observe(metric, files | prompts if metric.needs_prompt else files, out) for metric in metrics]
+    if runs:
+        sources.keep(runs[0].testset, files, out)
+    return [_result(run, of_run, metrics, observed, out) for run, of_run in zip(runs, clips, strict=True)]
 
 
 def _clips(run: Run) -> list[Json]:
@@ -33,27 +37,33 @@ def _clips(run: Run) -> list[Json]:
     return [clip for clip in found.values() if clip]
 
 
-def _observe(metric: Metric, files: dict[str, Path], folder: Path) -> store.Records:
-    records = store.Records(folder / f"{store.slug(metric.name)}-{store.fingerprint(metric.identity)}.jsonl")
+def _observe(metric: Metric, files: dict[str, Path], out: Path) -> store.Records:
+    path = out / "scores" / f"{store.slug(metric.name)}-{store.fingerprint(metric.identity)}.jsonl"
+    records = store.Records(path)
     # The batches do not depend on what is already known, so a resumed run hears what an unbroken one does.
     digests = list(files)
     batches = [digests[start : start + _BATCH] for start in range(0, len(digests), _BATCH)]
     batches = [new for batch in batches if (new := [digest for digest in batch if digest not in records])]
-    with tqdm(desc=metric.judge, total=sum(map(len, batches)), unit="clip", disable=None if batches else True) as bar:
-        for batch in batches:
+    if not batches:
+        return records
+    mine = workers.share(batches)
+    quiet = None if workers.is_first() else True
+    with tqdm(desc=metric.judge, total=sum(map(len, mine)), unit="clip", disable=quiet) as bar:
+        for batch in mine:
             observations = metric.observe([files[digest] for digest in batch])
             if len(observations) != len(batch):
                 raise InputError(f"{metric.judge} gave {len(observations)} observations for {len(batch)} clips")
             records.add(zip(batch, observations, strict=True))
             bar.update(len(batch))
-    return records
+    workers.wait()
+    return store.Records(path)
 
 
-def _result(run: Run, clips: list[Json], metrics: Sequence[Metric], observed: list[store.Records]) -> Result:
+def _result(run: Run, clips: list[Json], metrics: Sequence[Metric], observed: list[store.Records], out: Path) -> Result:
     testset, rows = run.testset, []
     for case, clip in zip(testset.cases, clips, strict=True):
         row = {"id": case.id, "speaker": case.speaker, "text": case.text.strip()}
-        row |= {"audio": str(clip["file"])} | {key: clip[key] for key in ("seconds", "rate", "silent")}
+        row |= {"audio": str(clip["file"])} | {key: clip[key] for key in ("digest", "seconds", "rate", "silent")}
         for metric, records in zip(metrics, observed, strict=True):
             prompt = records[testset.prompts[case.prompt_audio]] if metric.needs_prompt else None
             row |= metric.score(case, records[clip["digest"]], prompt)
@@ -71,13 +81,15 @@ def _result(run: Run, clips: list[Json], metrics: Sequence[Metric], observed: li
             "expected": len(testset.cases),
             "scored": len(rows),
             "silent": sum(row["silent"] for row in rows),
-            **statistics.summarise(rows, [metric.name for metric in metrics]),
+            **figures.summarise(rows, [metric.name for metric in metrics]),
             "rtf": sum(clip["elapsed"] for clip in clips) / seconds if timed else None,
         },
         environment={
             "hardware": sorted({clip["hardware"] for clip in clips if clip.get("hardware")}),
             "python": platform.python_version(),
             "packages": {name: version(name) for name in _PACKAGES},
+            "folder": str(out),
+            "published": run.system.card.published if isinstance(run.system, FlowSystem) else None,
             "replaced_table": download.replaced_table() is not None,
         },
     )

@@ -1,12 +1,13 @@
 """Files: where they go, their fingerprints, atomic writes, and records that survive a kill."""
 
 import fcntl
-import functools
+import glob
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import platformdirs
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from f5bench import workers
 from f5bench.core import InputError, Json
 
 FORMAT = 1  # of every stored record
@@ -49,7 +51,8 @@ def digest(path: Path) -> str:
     if status.st_size < _LARGE_BYTES:
         return _hash(path)
     # Unlike the modification time, the change time cannot be set back, so an edited file is always read again.
-    return _large_digest(path, fingerprint(str(path.resolve()), status.st_size, status.st_ino, status.st_ctime_ns))
+    state = [str(path.resolve()), status.st_size, status.st_ino, status.st_ctime_ns]
+    return remembered("digests", state, lambda: _hash(path))
 
 
 def _hash(path: Path) -> str:
@@ -57,11 +60,11 @@ def _hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@functools.cache
-def _large_digest(path: Path, state: str) -> str:
-    note = cache_folder() / "digests" / state
-    if not note.exists():
-        write(note, _hash(path))
+def remembered(kind: str, key: Sequence[object], find: Callable[[], str], *, afresh: bool = False) -> str:
+    """What `find` gave for `key` in any earlier command."""
+    note = cache_folder() / kind / fingerprint(*key)
+    if afresh or not note.exists():
+        write(note, find())
     return note.read_text()
 
 
@@ -124,27 +127,36 @@ def read_json(path: Path) -> Json:
 
 
 class Records:
-    """A JSONL file of records by key, appended to as work finishes. A line that a kill cut short is passed over."""
+    """A JSONL file of records by key, appended to as work finishes. A line that a kill cut short is passed over.
+
+    Appending is not atomic on a network's file system, so each further process has a file of its own beside it.
+    """
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._by_key: dict[str, Json] = {}
-        content = path.read_bytes() if path.exists() else b""
-        self._open_line = not content.endswith(b"\n") and bool(content)
-        for line in content.splitlines():
-            try:
-                record = json.loads(line)
-            except ValueError:
-                continue
-            if isinstance(record, dict):
-                check_format(record, path)
-                self._by_key[record["key"]] = record["value"]
+        self.path = path if workers.is_first() else path.with_suffix(f".worker-{workers.rank()}.jsonl")
+        self._by_key: dict[str, list[Json]] = defaultdict(list)
+        self._open_line = False
+        for file in [*sorted(path.parent.glob(f"{glob.escape(path.stem)}.worker-*.jsonl")), path]:
+            content = file.read_bytes() if file.exists() else b""
+            self._open_line |= file == self.path and bool(content) and not content.endswith(b"\n")
+            for line in content.splitlines():
+                try:
+                    record = json.loads(line)
+                except ValueError:
+                    continue
+                if isinstance(record, dict):
+                    check_format(record, file)
+                    self._by_key[record["key"]].append(record["value"])
 
     def __contains__(self, key: str) -> bool:
         return key in self._by_key
 
     def __getitem__(self, key: str) -> Json:
-        return self._by_key[key]
+        return self.every(key)[0]
+
+    def every(self, key: str) -> list[Json]:
+        """All that was recorded under `key`, each file's latest first."""
+        return self._by_key.get(key, [])[::-1]
 
     def add(self, records: Iterable[tuple[str, Json]]) -> None:
         new = dict(records)
@@ -153,7 +165,8 @@ class Records:
         with self.path.open("a", encoding="utf-8") as file:
             file.write("\n" * self._open_line + "".join(f"{line}\n" for line in lines))
         self._open_line = False
-        self._by_key |= new
+        for key, value in new.items():
+            self._by_key[key].append(value)
 
 
 def clear_partial(folder: Path) -> None:

@@ -3,15 +3,17 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from tqdm import tqdm
 
-from f5bench import audio, hardware, store
+from f5bench import audio, hardware, store, workers
 from f5bench.core import Audio, Case, InputError, Json, Sampling, System, TestSet
 from f5bench.systems.flow import FlowSystem
+from f5bench.systems.recordings import Recordings
 
 
 @runtime_checkable
@@ -28,11 +30,11 @@ class Run:
         self.folder = parent / store.fingerprint(self.description)
         self.made = 0  # clips that this command had to make
         self._records = store.Records(self.folder / "clips.jsonl")
-        self._batches = (
-            system.plan(testset.cases, sampling or Sampling())
-            if isinstance(system, Planned)
-            else [[case] for case in testset.cases]
-        )
+        self._intact: dict[str, Json] = {}
+
+    @property
+    def writes_audio(self) -> bool:
+        return not isinstance(self.system, Recordings)
 
     def __str__(self) -> str:
         return self.system.name + (f" nfe {self.sampling.nfe} sway {self.sampling.sway:g}" if self.sampling else "")
@@ -45,30 +47,43 @@ class Run:
 
     def clip(self, case: Case) -> Json | None:
         """The case's record, if its file is still the one that was recorded."""
-        if (key := self._key(case)) not in self._records:
-            return None
-        path = self.folder / self._records[key]["file"]
-        intact = path.is_file() and store.digest(path) == self._records[key]["digest"]
-        return self._records[key] | {"file": path} if intact else None
+        if case.id not in self._intact:
+            for record in self._records.every(self._key(case)):
+                if (path := self.folder / record["file"]).is_file() and store.digest(path) == record["digest"]:
+                    self._intact[case.id] = record | {"file": path}
+                    break
+        return self._intact.get(case.id)
+
+    @cached_property
+    def _batches(self) -> list[Sequence[Case]]:
+        if isinstance(self.system, Planned):
+            return self.system.plan(self.testset.cases, self.sampling or Sampling())
+        return [[case] for case in self.testset.cases]
+
+    def lacking(self) -> list[Sequence[Case]]:
+        """Batches are made whole, so a resumed run equals an unbroken one."""
+        if self.writes_audio and all(map(self.clip, self.testset.cases)):
+            return []
+        return [batch for batch in self._batches if not all(map(self.clip, batch))]
 
     def complete(self) -> None:
-        """Make the clips that are lacking. Batches are made whole, so a resumed run equals an unbroken one."""
-        batches = [batch for batch in self._batches if not all(map(self.clip, batch))]
-        if not batches:
-            return
-        if isinstance(self.system, FlowSystem):
+        """Make the clips that are lacking, together with any other workers."""
+        self._records = store.Records(self.folder / "clips.jsonl")  # a system of the same weights may have made them
+        if workers.is_first():
+            store.clear_partial(self.folder)
+            grid = {"grid": self.sampling.grid} if self.sampling else {}
+            store.write_json(self.folder / "run.json", {"system": self.system.name, **self.description, **grid})
+        batches = workers.share(self.lacking())
+        if batches and isinstance(self.system, FlowSystem):
             self.system.get_ready(batches[-1][-1])
-        store.clear_partial(self.folder)
-        grid = {"grid": self.sampling.grid} if self.sampling else {}
-        store.write_json(self.folder / "run.json", {"system": self.system.name, **self.description, **grid})
-        total = len(self.testset.cases)
-        with tqdm(
-            desc=str(self), total=total, initial=total - sum(map(len, batches)), unit="clip", disable=None
-        ) as bar:
+        quiet = None if workers.is_first() else True
+        with tqdm(desc=str(self), total=sum(map(len, batches)), unit="clip", disable=quiet) as bar:
             for batch in batches:
                 self._records.add(zip(map(self._key, batch), self._speak(batch), strict=True))
                 self.made += len(batch)
                 bar.update(len(batch))
+        workers.wait()
+        self._records, self._intact = store.Records(self.folder / "clips.jsonl"), {}
 
     def _speak(self, batch: Sequence[Case]) -> list[Json]:
         started = time.perf_counter()

@@ -1,17 +1,18 @@
 import json
 import os
+import shutil
 import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from f5bench import store
 from f5bench.cli import main
-from f5bench.metrics import whisper_files
-from tests import support
+from f5bench.metrics import asr_files
+from tests import stand_ins, support
 
 settings.register_profile(
     "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -37,7 +38,7 @@ def whisper(tmp_path_factory):
     """The folder of openai/whisper-tiny, converted. The only thing that the tests download."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("F5BENCH_CACHE", str(tmp_path_factory.mktemp("whisper")))
-        return whisper_files.locate("openai/whisper-tiny")
+        return asr_files.locate("openai/whisper-tiny").folder
 
 
 @pytest.fixture(scope="session")
@@ -74,27 +75,21 @@ def cli(capsys, tmp_path, monkeypatch):
     return Commands(capsys)
 
 
-class HubHandler(SimpleHTTPRequestHandler):
-    def end_headers(self):
-        if (file := Path(self.translate_path(self.path))).is_file():
-            self.send_header("X-Repo-Commit", "0" * 40)
-            self.send_header("ETag", f'"{store.digest(file)}"')
-        super().end_headers()
-
-    def log_message(self, *_):
-        pass
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A stand-in for the hub, on loopback."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), stand_ins.Hub) as running:
+        running.folder, running.requests, running.cut = tmp_path / "hub", [], None
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{running.server_port}")
+        yield running
+        running.shutdown()
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A stand-in for the hub on loopback. Returns the folder that it serves."""
-    folder = tmp_path / "hub"
-    folder.mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(HubHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        yield folder
-        server.shutdown()
+def hub(server):
+    """The folder that the stand-in serves."""
+    return server.folder
 
 
 @pytest.fixture
@@ -112,3 +107,22 @@ def publish(hub, tmp_path, monkeypatch):
         return folder
 
     return add
+
+
+@pytest.fixture
+def everything_published(whisper, publish, hub, tmp_path):
+    (tmp_path / "made").mkdir()
+    stand_ins.publish_everything(publish, hub, tmp_path / "made", whisper)
+
+
+@pytest.fixture
+def page():
+    """A tab of headless Chromium. A script's error or a failed load fails the test."""
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        tab, problems = playwright.chromium.launch(executable_path=browser, args=["--disable-quic"]).new_page(), []
+        tab.on("pageerror", problems.append)
+        tab.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        yield tab
+    assert not problems

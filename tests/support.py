@@ -1,6 +1,8 @@
 """Small models and files that several tests use."""
 
 import json
+import socket
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -66,3 +68,10 @@ def write_tone(path, seconds=1.0, rate=16_000, pitch=220, level=0.1, channels=1,
     tone = level * np.sin(2 * np.pi * pitch * np.arange(int(seconds * rate)) / rate)
     soundfile.write(path, np.tile(tone[:, None], channels), rate, **options)
     return path
+
+
+def two_processes():
+    """The command that starts f5bench twice."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        options = ["--multi_gpu", "--num_processes", "2", "--main_process_port", str(free.getsockname()[1])]
+    return [sys.executable, "-m", "accelerate.commands.launch", *options, "-m", "f5bench"]

@@ -4,8 +4,9 @@ import tarfile
 
 import pytest
 
-from f5bench import download
+from f5bench import download, store
 from f5bench.core import InputError
+from tests import stand_ins
 
 
 @pytest.fixture
@@ -57,3 +58,47 @@ def test_an_archive_unpacks_only_inside_its_folder(member, publish, tmp_path):
         with pytest.raises(InputError, match="safely"):
             download.fetch_file("set")
         assert not list(tmp_path.rglob("outside"))
+
+
+def test_a_cut_off_download_is_never_used_and_a_retry_completes(file, publish, server):
+    publish("model", file)
+    server.cut = lambda path: True
+    with pytest.raises(InputError, match="cannot be had"):
+        download.fetch_file("model")
+    assert not download.is_cached("model")
+    assert download.fetch_file("model").read_bytes() == b"weights"
+
+
+@pytest.mark.parametrize("left", [b"weig", b"weights", b"WEIG", b"weights and more"])
+def test_what_a_killed_download_left_is_resumed_if_it_is_right(left, file, publish, server):
+    publish("model", file)
+    store.write(download.folder("model") / ".incoming" / file.name, left)
+    if not b"weights".startswith(left):
+        with pytest.raises(InputError, match="arrived damaged"):
+            download.fetch_file("model")
+    assert download.fetch_file("model").read_bytes() == b"weights"
+    assert server.requests[0][1]["Range"] == f"bytes={len(left)}-"
+
+
+def test_a_folder_counts_only_when_it_is_whole(publish, server):
+    stand_ins.seedtts_folder(server.folder / "datasets/someone/seed/resolve/main", "en")
+    publish("set", repo="someone/seed", tree="en")
+    server.cut = lambda path: path.endswith("b.wav")
+    with pytest.raises(InputError, match="cannot be had"):
+        download.fetch_file("set")
+    assert not download.is_cached("set")
+    server.requests.clear()
+    assert len([file for file in download.fetch_file("set").rglob("*") if file.is_file()]) == 4
+    assert [path.rpartition("/")[2] for path, _ in server.requests] == ["seed", "b.wav"]
+
+
+def test_modelscope_can_be_the_source_and_gets_no_token(file, publish, server, monkeypatch):
+    publish("model", file, modelscope="someone/other")
+    store.write(server.folder / "models/someone/other/resolve/master" / file.name, b"weights")
+    monkeypatch.setenv("MODELSCOPE_ENDPOINT", f"http://localhost:{server.server_port}")
+    monkeypatch.setenv("F5BENCH_HUB", "modelscope")
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    assert download.fetch_file("model").read_bytes() == b"weights"
+    [(path, headers)] = server.requests
+    assert path.startswith("models/")
+    assert "secret" not in str(headers)

@@ -7,6 +7,7 @@ import platform
 import sys
 from collections.abc import Sequence
 
+from f5bench import workers
 from f5bench.cli.parser import build_parser
 from f5bench.core import InputError
 
@@ -27,15 +28,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(build_parser().parse_args(words))
     module, function = arguments.pop("handler")
     log, handler = logging.getLogger("f5bench"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if workers.is_first() else logging.ERROR)
     log.handlers, log.propagate = [handler], False
     keep_freed_memory()
     try:
-        getattr(importlib.import_module(f"f5bench.cli.{module}"), function)(arguments, words)
+        status: int | None = getattr(importlib.import_module(f"f5bench.cli.{module}"), function)(arguments, words)
     except (InputError, OSError) as error:
         print(f"f5bench: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("f5bench: interrupted; finished work is kept", file=sys.stderr)
         return 130
-    return 0
+    return status or 0

@@ -5,41 +5,58 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from f5bench import download, run, store
-from f5bench.cli.options import chosen, evaluation_of, required, take_profile
+from f5bench import download, report, run, store, workers
+from f5bench.cli.options import chosen, evaluation_of, relaunch, required, take_profile
 from f5bench.cli.output import print_json, print_table
+from f5bench.config.evaluation import Evaluation
 from f5bench.config.profile import Profile
 from f5bench.core import Json, Result
-from f5bench.report import board, markdown, results
+from f5bench.report import notes, published, results, standings, tables
 
 log = logging.getLogger(__name__)
 
 
-def _show(rows: Sequence[Json], scored: Sequence[Result], as_json: bool) -> None:
+def _show(scored: Sequence[Result], as_json: bool, times: Sequence[Json] = ()) -> None:
+    if not workers.is_first():
+        return
     if as_json:
-        print_json(rows)
-    else:
-        print_table(board.cells(rows, scored), board.notes(rows, scored))
+        print_json(results.table(scored, times))
+        return
+    for board in standings.boards(scored, times):
+        print_table(tables.main(board), notes.caveats(board))
+        if beside := published.table(board):
+            print_table(beside)
+
+
+def _as_eval(evaluation: Evaluation, words: list[str]) -> str:
+    return "dvc repro" if isinstance(evaluation, Profile) else shlex.join(["f5bench", "eval", *words[1:]])
 
 
 def eval_command(arguments: Json, words: list[str]) -> None:
     as_json = arguments.pop("json", False)
     evaluation = evaluation_of(arguments)
-    scored = run.evaluate(evaluation, shlex.join(["f5bench", *words]))
-    _show(results.table(scored), scored, as_json)
-    log.info("The leaderboard is %s", evaluation.folder / "leaderboard.md")
+    _show(run.evaluate(evaluation, _as_eval(evaluation, words)), as_json)
+    log.info("The leaderboard is %s, and listen.html is beside it", evaluation.folder / "leaderboard.md")
+
+
+def doctor_command(arguments: Json, words: list[str]) -> None:
+    evaluation = evaluation_of(arguments if "params" in arguments else {"testset": "mini"} | arguments)
+    print_table([["Checked", "Found"], *run.doctor(evaluation)], ["Nothing stands in the way."], justify="left")
 
 
 def download_command(arguments: Json, words: list[str]) -> None:
     evaluation = evaluation_of(arguments)
     names = run.fetch(evaluation)
     if isinstance(evaluation, Profile):
-        store.write_json(evaluation.models / "downloads.json", {"files": {n: download.table()[n].files for n in names}})
+        store.write_json(
+            evaluation.models / "downloads.json", {"sources": {n: vars(download.table()[n]) for n in names}}
+        )
     log.info("Everything is at hand; downloads are in %s", store.cache_folder())
 
 
 def synth_command(arguments: Json, words: list[str]) -> None:
     evaluation = evaluation_of(arguments)
+    relaunch(evaluation, words)
     for finished in run.synthesise(evaluation, chosen(arguments, evaluation.systems)):
         log.info("%s: %d clips, %d new, in %s", finished, len(finished.testset.cases), finished.made, finished.folder)
 
@@ -47,9 +64,10 @@ def synth_command(arguments: Json, words: list[str]) -> None:
 def score_command(arguments: Json, words: list[str]) -> None:
     as_json = arguments.pop("json", False)
     evaluation = evaluation_of(arguments)
-    scored = run.judge(evaluation)
+    relaunch(evaluation, words)
+    scored = run.judge(evaluation, _as_eval(evaluation, words))
     if as_json or not isinstance(evaluation, Profile):  # in the pipeline, the report shows them
-        _show(results.table(scored), scored, as_json)
+        _show(scored, as_json)
 
 
 def _latency_file(profile: Profile, name: str) -> Path:
@@ -62,9 +80,10 @@ def report_command(arguments: Json, words: list[str]) -> None:
     out = profile.folder if profile else Path(required(arguments, "out"))
     scored = results.load(out)
     files = [_latency_file(profile, name) for name in profile.systems] if profile else []
-    rows = results.table(scored, [row for file in files if file.exists() for row in store.read_json(file)["rows"]])
-    markdown.write(rows, scored, profile.reports if profile else out, "dvc repro" if profile else None)
-    _show(rows, scored, as_json)
+    times = [row for file in files if file.exists() for row in store.read_json(file)["rows"]]
+    with store.locked(out):
+        report.write(scored, out, profile.reports if profile else out, results.command(out), times)
+    _show(scored, as_json, times)
 
 
 def rtf_command(arguments: Json, words: list[str]) -> None:
@@ -84,7 +103,7 @@ def rtf_command(arguments: Json, words: list[str]) -> None:
     elif rows:
         keys = ["system", "nfe", "sway", "cfg", "solver", "schedule", "precision", "rtf", "rtf_least", "rtf_most"]
         header = [*(key.replace("_", " ") for key in keys), *(f"{stage} s" for stage in rows[0]["stage_seconds"])]
-        body = [[*map(board.plain, [*map(row.get, keys), *row["stage_seconds"].values()])] for row in rows]
+        body = [[*map(tables.plain, [*map(row.get, keys), *row["stage_seconds"].values()])] for row in rows]
         print_table(
             [header, *body], ["{seconds:g} s after a prompt of {prompt_seconds:g} s, on {hardware}".format(**rows[0])]
         )

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -18,10 +18,10 @@ def _text(cell: str) -> Text:
     return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell))
 
 
-def print_table(cells: Sequence[Sequence[str]], notes: Sequence[str] = ()) -> None:
+def print_table(cells: Sequence[Sequence[str]], notes: Sequence[str] = (), justify: JustifyMethod = "right") -> None:
     header, *body = cells
     table = Table(
-        *(Column(_text(title), justify="right" if at else "left", overflow="fold") for at, title in enumerate(header))
+        *(Column(_text(title), justify=justify if at else "left", overflow="fold") for at, title in enumerate(header))
     )
     for row in body:
         table.add_row(*map(_text, row))

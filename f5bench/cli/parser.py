@@ -4,12 +4,14 @@ from argparse import SUPPRESS, ArgumentParser
 
 from f5bench.core import PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
 
-_REPEATED, _FLAGS = ("--model", "--audio", "--overlap"), ("--json", "--model-only", "--resume", "--recompute")
+_REPEATED = ("--model", "--audio", "--overlap", "--also")
+_FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate")
 
 # Each option with its placeholder and help.
 _CASES = {
-    "--testset": ("NAME_OR_LIST", "librispeech_pc, mini, or the path of a list"),
-    "--data-root": ("DIR", "the folder that holds LibriSpeech/, or that a list's paths start from"),
+    "--testset": ("NAME_OR_LIST", "librispeech_pc, seedtts_en, seedtts_zh, seedtts_hard, mini, or a list's path"),
+    "--also": ("NAME_OR_LIST", "another test set, with a leaderboard of its own; may be repeated"),
+    "--data-root": ("DIR", "the folder that holds LibriSpeech/, en/ or zh/, or that a list's paths start from"),
     "--lang": ("en|zh", "default: found from the text"),
     "--limit": ("N", "only the first N cases"),
 }
@@ -21,7 +23,7 @@ _CHECKPOINT = {
 _MODELS = {
     "--model": ("NAME_OR_FILE", "a model, a checkpoint, a training run, ground-truth or resynthesis; may be repeated"),
     **_CHECKPOINT,
-    "--vocoder": ("vocos|griffin_lim", "default: the model's own"),
+    "--vocoder": ("vocos|bigvgan|griffin_lim", "default: the model's own"),
     "--precision": ("|".join(PRECISIONS), "auto is fp16 on a GPU, and bf16 on a CPU that has it"),
     "--device": ("auto|cpu|cuda[:N]", "default: auto"),
 }
@@ -36,10 +38,10 @@ _SWEEP = {
 }
 _AUDIO = {"--audio": ("DIR", "score the <id>.wav files in this folder; may be repeated")}
 _JUDGES = {
-    "--metrics": ("wer,sim", "default: both"),
-    "--asr": ("HUB_ID_OR_DIR", "a Whisper model; default: large-v3, or openai/whisper-base for mini"),
-    "--speaker": ("wavlm_ecapa|ecapa_nano", "default: wavlm_ecapa, or ecapa_nano for mini"),
-    "--protocol": ("|".join(PROTOCOLS), "how text is normalised; default f5"),
+    "--metrics": ("wer,sim,utmos,dnsmos", "default: wer,sim"),
+    "--asr": ("HUB_ID_OR_DIR", "default: Whisper large-v3, Paraformer for Mandarin, or openai/whisper-base for mini"),
+    "--speaker": ("NAME", "wavlm_ecapa (the default), speechbrain_ecapa, or ecapa_nano (the default for mini)"),
+    "--protocol": ("|".join(PROTOCOLS), "how Whisper is run and text is normalised; default f5"),
 }
 _TIMING = {
     "--prompt-seconds": ("S", "default 3.5"),
@@ -48,7 +50,10 @@ _TIMING = {
     "--model-only": ("", "load no vocoder"),
 }
 _CORPUS = {
-    "--corpus": ("KIND", "csv, ljspeech, librispeech, libritts, emilia, emilia_webdataset or wenetspeech4tts"),
+    "--corpus": (
+        "KIND",
+        "csv, ljspeech, librispeech, libritts, emilia, emilia_webdataset, wenetspeech4tts or prepared",
+    ),
     "--source": ("PATH", "the corpus's CSV file or folder"),
     "--for-model": ("NAME_OR_FILE", "use this model's tokeniser, and extend its vocabulary"),
     "--arch": ("NAME", "use this architecture's tokeniser; default F5TTS_v1_Base"),
@@ -90,6 +95,7 @@ _EVALUATION = _CASES | _MODELS | _AUDIO | _SWEEP | _JUDGES | _OUT
 
 _COMMANDS = {
     "eval": ("evaluation", "prepare, synthesise, score and report in one go", _EVALUATION | _JSON),
+    "doctor": ("evaluation", "try all that an evaluation needs, on one clip", _EVALUATION | _PARAMS),
     "prepare": (
         "preparation",
         "check a test set, or index a training corpus",
@@ -100,6 +106,19 @@ _COMMANDS = {
     "synth": ("evaluation", "synthesise a test set", _EVALUATION | _PARAMS | _ONE),
     "score": ("evaluation", "judge synthesised clips", _EVALUATION | _PARAMS | _JSON),
     "report": ("evaluation", "write the leaderboard of stored scores", _OUT | _PARAMS | _JSON),
+    "compare": (
+        "comparison",
+        "the paired difference between two results",
+        {
+            "a": ("A", "the --out folder of the baseline"),
+            "b": ("B", "the --out folder of the candidate"),
+            "--pick-a": ("LABEL", "which result of A, where it has several, such as 'f5_nano nfe 16'"),
+            "--pick-b": ("LABEL", "which result of B"),
+            "--gate": ("", "exit with 1 unless B is shown to be no worse than A, within the margins"),
+            "--margin": ("wer=1,sim=0.01", "in each metric's own units; WER is in points"),
+        }
+        | _JSON,
+    ),
     "rtf": ("evaluation", "time one utterance", _MODELS | _SWEEP | _TIMING | _PARAMS | _ONE | _JSON),
     "wer": (
         "transcripts",

@@ -11,20 +11,24 @@ from f5bench.core import InputError, Json
 
 
 def _testset(wanted: Cases, out: Path | None) -> None:
-    testset = testsets.load(wanted)
-    facts = {
-        "name": testset.name,
-        "language": testset.language,
-        "cases": len(testset.cases),
-        "prompts": len(testset.prompts),
-        "recordings": sum(case.recording is not None for case in testset.cases),
-        "complete": testset.complete,
-        "digest": testset.digest,
-    }
+    sets = [testsets.load(one) for one in wanted.each]
+    facts = [
+        {
+            "name": testset.name,
+            "language": testset.language,
+            "cases": len(testset.cases),
+            "prompts": len(testset.prompts),
+            "recordings": sum(case.recording is not None for case in testset.cases),
+            "complete": testset.complete,
+            "digest": testset.digest,
+        }
+        for testset in sets
+    ]
     if out is not None:
-        rest = [(case.speaker, case.recording and store.digest(case.recording)) for case in testset.cases]
-        store.write_json(out / "testset.json", facts | {"speakers_and_recordings": store.fingerprint(rest)})
-    print_table([list(facts), [str(value) for value in facts.values()]])
+        rest = [(case.speaker, case.recording and store.digest(case.recording)) for one in sets for case in one.cases]
+        record = facts[0] | {"also": facts[1:], "speakers_and_recordings": store.fingerprint(rest)}
+        store.write_json(out / "testset.json", record)
+    print_table([list(facts[0]), *([str(value) for value in row.values()] for row in facts)])
 
 
 def _corpus(corpus: Corpus, out: Path) -> None:

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from f5bench.cli.options import chosen, required, take_profile
+from f5bench.cli.options import chosen, relaunch, required, take_profile
 from f5bench.config.training import Training
 from f5bench.core import Json
 
@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 def train_command(arguments: Json, words: list[str]) -> None:
     if profile := take_profile(arguments):
+        relaunch(profile, words)
         names = chosen(arguments, profile.training)
         jobs = [(profile.training[n].settings, profile.folder / "corpora" / n, profile.models / n) for n in names]
         resume = True

@@ -12,9 +12,9 @@ from f5bench.core import LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling,
 
 MAX_SETTINGS = 2000
 GROUND_TRUTH, RESYNTHESIS = "ground-truth", "resynthesis"
-# The model, recogniser and speaker judge that are used unless others are named.
-_BUNDLED_DEFAULTS = ("f5_nano", "openai/whisper-base", "ecapa_nano")
-_PAPER_DEFAULTS = ("F5TTS_v1_Base", "Systran/faster-whisper-large-v3", "wavlm_ecapa")
+METRICS = ("wer", "sim", "utmos", "dnsmos")
+_ENGLISH_ASR = {"f5": "Systran/faster-whisper-large-v3", "seedtts": "openai/whisper-large-v3"}
+_MANDARIN_ASR = "funasr/paraformer-zh"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Sweep(Section):
 @dataclass(frozen=True)
 class Cases(Section):
     name: str  # of a test set, or the path of a list
+    also: tuple[str, ...] = ()  # more of them, each with a leaderboard of its own
     data_root: Path | None = None
     lang: str | None = None
     limit: int | None = None
@@ -54,8 +55,12 @@ class Cases(Section):
             raise InputError(f"limit must be at least 1, not {self.limit}")
 
     @property
-    def defaults(self) -> tuple[str, str, str]:
-        return _BUNDLED_DEFAULTS if self.name == "mini" else _PAPER_DEFAULTS
+    def default_model(self) -> str:
+        return "f5_nano" if self.name == "mini" else "F5TTS_v1_Base"
+
+    @property
+    def each(self) -> list["Cases"]:
+        return [replace(self, name=name, also=()) for name in dict.fromkeys([self.name, *self.also])]
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class SystemSpec(Section):
     weights: tuple[str, ...] = ()
     precision: str = "auto"
     sweep: Sweep | None = None  # in place of the evaluation's
+    extra: tuple[Sweep, ...] = ()  # further sweeps, for settings that are no full grid
     depends: Path | None = None
 
     def __post_init__(self) -> None:
@@ -91,7 +97,13 @@ class Judges(Section):
     def __post_init__(self) -> None:
         check_name("protocol", self.protocol, PROTOCOLS)
         for metric in self.metrics:
-            check_name("metric", metric, ("wer", "sim"))
+            check_name("metric", metric, METRICS)
+
+    def for_set(self, name: str, language: str) -> "Judges":
+        """With the papers' judges, or the small ones for `mini`, wherever none is named."""
+        asr = _MANDARIN_ASR if language == "zh" else _ENGLISH_ASR[self.protocol]
+        asr, speaker = ("openai/whisper-base", "ecapa_nano") if name == "mini" else (asr, "wavlm_ecapa")
+        return replace(self, asr=self.asr or asr, speaker=self.speaker or speaker)
 
 
 @dataclass(frozen=True)
@@ -130,13 +142,9 @@ class Evaluation(Section):
     def existing_systems(self) -> list[str]:
         return list(self.systems)
 
-    @property
-    def chosen_judges(self) -> Judges:
-        _, asr, speaker = self.testset.defaults
-        return replace(self.judges, asr=self.judges.asr or asr, speaker=self.judges.speaker or speaker)
-
     def settings(self, spec: SystemSpec | None) -> list[Sampling]:
-        return (spec.sweep if spec and spec.sweep else self.sweep).settings()
+        sweeps = [spec.sweep or self.sweep, *spec.extra] if spec else [self.sweep]
+        return list(dict.fromkeys(setting for sweep in sweeps for setting in sweep.settings()))
 
 
 def from_options(testset: str, models: list[str], folders: list[str], **options: Any) -> Evaluation:
@@ -144,7 +152,7 @@ def from_options(testset: str, models: list[str], folders: list[str], **options:
     sections = {"testset": Cases, "system": SystemSpec, "sweep": Sweep, "judges": Judges, "timing": Timing}
     owners = {item.name: name for name, section in sections.items() for item in fields(section)}
     owners |= {"device": "top", "out": "top"}
-    for taken in ("name", "model", "audio", "sweep", "depends"):
+    for taken in ("name", "model", "audio", "sweep", "extra", "depends"):
         del owners[taken]
     values: dict[str, dict[str, Any]] = {name: {} for name in (*sections, "top")}
     for key, value in options.items():

@@ -23,6 +23,7 @@ class Profile(Evaluation):
 
     name: str
     training: dict[str, TrainedModel] = field(default_factory=dict)
+    launcher: str | None = None  # such as `accelerate launch`, to spread training, synthesis and scoring
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -31,8 +32,8 @@ class Profile(Evaluation):
         for name in (self.name, *self.systems, *self.training):
             if store.slug(name) != name:
                 raise InputError(f"{name!r} becomes part of stage names, so it may hold only a-z, 0-9, _ and -")
-        _check_watched("testset", self.testset.depends, self.testset.name, self.testset.data_root)
-        _check_watched("judges", self.judges.depends, self.judges.asr)
+        _check_watched("testset", self.testset.depends, self.testset.name, *self.testset.also, self.testset.data_root)
+        _check_watched("judges", self.judges.depends, self.judges.asr, self.judges.speaker)
         for name, spec in self.systems.items():
             if spec.model == RESYNTHESIS and spec.arch is None:
                 raise InputError(f"systems.{name} needs `arch`: the architecture whose mel it goes through")
@@ -46,6 +47,7 @@ class Profile(Evaluation):
                 model.corpus.vocab,
                 model.settings.init,
                 model.settings.vocab,
+                model.settings.aligner,
             )
 
     @property

@@ -2,9 +2,10 @@
 
 from f5bench import download
 from f5bench.config.evaluation import Judges
-from f5bench.core import Metric, check_name
+from f5bench.core import Metric
 from f5bench.metrics.intelligibility import WordErrorRate
-from f5bench.metrics.similarity import SPEAKER_JUDGES, SpeakerSimilarity
+from f5bench.metrics.naturalness import Dnsmos, Utmos
+from f5bench.metrics.similarity import SpeakerSimilarity, network_of
 
 
 def build(judges: Judges, language: str, device: str) -> list[Metric]:
@@ -13,10 +14,14 @@ def build(judges: Judges, language: str, device: str) -> list[Metric]:
         metrics.append(WordErrorRate(str(judges.asr), language, judges.protocol, device))
     if "sim" in judges.metrics:
         metrics.append(SpeakerSimilarity(str(judges.speaker), device))
+    if "utmos" in judges.metrics:
+        metrics.append(Utmos(device))
+    if "dnsmos" in judges.metrics:
+        metrics.append(Dnsmos())
     return metrics
 
 
 def needed_downloads(judges: Judges) -> list[str]:
-    check_name("speaker judge", judges.speaker, SPEAKER_JUDGES)
-    asked = [judge for metric, judge in (("wer", judges.asr), ("sim", judges.speaker)) if metric in judges.metrics]
-    return [judge for judge in asked if judge in download.table()]
+    network_of(str(judges.speaker))
+    models = {"wer": judges.asr, "sim": judges.speaker, "utmos": Utmos.judge}
+    return [model for metric, model in models.items() if metric in judges.metrics and model in download.table()]

@@ -1,7 +1,5 @@
 """The network of `ecapa_nano`: speechbrain's ECAPA-TDNN at a small size, on two views of the spectrum."""
 
-import os
-import sys
 from pathlib import Path
 
 import torch
@@ -10,15 +8,7 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from f5bench import weights
-
-# Unless told otherwise, importing speechbrain switches on TF32 and changes the JIT for the whole process.
-os.environ.setdefault("SB_DISABLE_QUIRKS", "allow_tf32,disable_jit_profiling")
-from speechbrain.lobes.models.ECAPA_TDNN import ECAPA_TDNN
-
-# It also registers stand-ins for its renamed modules, which raise in any tool that walks `sys.modules`.
-for _name, _module in list(sys.modules.items()):
-    if type(_module).__name__ == "DeprecatedModuleRedirect":
-        del sys.modules[_name]
+from f5bench.metrics.speechbrain_parts import ECAPA_TDNN
 
 RATE_HZ = 16_000
 BANDS = 80

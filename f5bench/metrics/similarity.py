@@ -1,26 +1,25 @@
 """The SIM metric: the cosine between a speaker model's embeddings of a clip and of its prompt."""
 
-from __future__ import annotations
-
-import importlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from f5bench import audio, download, hardware, store
-from f5bench.core import Case, InputError, Json, look_up
+from f5bench import download, store
+from f5bench.core import Case, Json, look_up
+from f5bench.metrics.listener import Listener
 
-if TYPE_CHECKING:
-    from torch import nn
-
-# Each module has `load(path)`, giving a network from (1, samples) at 16 kHz to (1, embedding).
-SPEAKER_JUDGES = {"wavlm_ecapa": "f5bench.metrics.wavlm_ecapa", "ecapa_nano": "f5bench.metrics.ecapa"}
+SPEAKER_JUDGES = {"wavlm_ecapa": "wavlm_ecapa", "speechbrain_ecapa": "speechbrain_ecapa", "ecapa_nano": "ecapa"}
 EMBEDDING_REVISION = 1  # raise it when a change to those modules can change an embedding
-_RATE_HZ = 16_000
-_LEAST_SAMPLES = 3200  # a shorter clip is padded with silence
+_BUNDLED = store.ASSETS / "ecapa_nano.safetensors"
+
+
+def network_of(judge: str) -> str:
+    """A file is taken to hold `ecapa_nano`, trained again."""
+    if judge not in SPEAKER_JUDGES and judge.endswith(".safetensors"):
+        return "ecapa"
+    return look_up("speaker judge", judge, SPEAKER_JUDGES)
 
 
 class SpeakerSimilarity:
@@ -29,34 +28,16 @@ class SpeakerSimilarity:
     needs_prompt = True
 
     def __init__(self, judge: str, device: str) -> None:
-        self._module = look_up("speaker judge", judge, SPEAKER_JUDGES)
-        self.judge, self._device = judge, device
-        self.path = store.ASSETS / f"{judge}.safetensors" if judge == "ecapa_nano" else download.fetch_file(judge)
+        self.judge, module = Path(judge).stem, network_of(judge)
+        path = download.fetch_file(judge) if module != "ecapa" else _BUNDLED if judge in SPEAKER_JUDGES else Path(judge)
+        self._embed = Listener(module, path, device)
 
     @cached_property
     def identity(self) -> Json:
-        return {"model": store.digest(self.path), "revision": EMBEDDING_REVISION}
-
-    @cached_property
-    def _network(self) -> nn.Module:
-        network: nn.Module = importlib.import_module(self._module).load(self.path)
-        return network.to(hardware.device(self._device)).eval()
+        return {"model": store.digest(self._embed.path), "revision": EMBEDDING_REVISION}
 
     def observe(self, clips: Sequence[Path]) -> list[Json]:
-        """One at a time: padding would reach these networks' norms and pooling."""
         return [{"embedding": self._embed(clip)} for clip in clips]
-
-    def _embed(self, clip: Path) -> list[float]:
-        import torch
-
-        samples = audio.resample(audio.read(clip), _RATE_HZ).samples
-        wave = torch.from_numpy(np.pad(samples, (0, max(_LEAST_SAMPLES - len(samples), 0))))
-        network = self._network
-        with torch.inference_mode(), hardware.true_fp32():
-            embedding = network(wave[None].to(hardware.device(self._device)))[0]
-        if not embedding.isfinite().all():
-            raise InputError(f"{self.judge} gave no finite embedding for {clip}")
-        return [float(f"{value:.7g}") for value in embedding.tolist()]
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
         assert prompt is not None

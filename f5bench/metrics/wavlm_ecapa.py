@@ -3,7 +3,6 @@
 The head's attributes are named as the file names them.
 """
 
-import re
 from pathlib import Path
 
 import torch
@@ -13,27 +12,11 @@ from transformers import WavLMConfig, WavLMModel
 
 from f5bench import weights
 from f5bench.core import InputError
+from f5bench.metrics import fairseq_names
 
 _BACKBONE = "feature_extract.model."
 _TRAINING_ONLY = "loss_calculator.projection.weight"
 _RES2_GROUPS = 8
-_FAIRSEQ_TO_TRANSFORMERS = (
-    (r"^mask_emb", "masked_spec_embed"),
-    (r"(conv_layers\.\d+)\.0\.", r"\1.conv."),
-    (r"(conv_layers\.\d+)\.2\.1\.", r"\1.layer_norm."),
-    (r"^layer_norm", "feature_projection.layer_norm"),
-    (r"^post_extract_proj", "feature_projection.projection"),
-    (r"pos_conv\.0", "pos_conv_embed.conv"),
-    (r"weight_g$", "parametrizations.weight.original0"),
-    (r"weight_v$", "parametrizations.weight.original1"),
-    (r"self_attn_layer_norm", "layer_norm"),
-    (r"self_attn", "attention"),
-    (r"grep_linear", "gru_rel_pos_linear"),
-    (r"grep_a", "gru_rel_pos_const"),
-    (r"relative_attention_bias", "rel_attn_embed"),
-    (r"fc1", "feed_forward.intermediate_dense"),
-    (r"fc2", "feed_forward.output_dense"),
-)
 
 
 class _Conv(nn.Module):
@@ -114,10 +97,7 @@ class WavLMEcapa(nn.Module):
 def _our_name(name: str) -> str:
     if not name.startswith(_BACKBONE):
         return f"head.{name}"
-    name = name.removeprefix(_BACKBONE)
-    for pattern, replacement in _FAIRSEQ_TO_TRANSFORMERS:
-        name = re.sub(pattern, replacement, name)
-    return f"backbone.{name}"
+    return f"backbone.{fairseq_names.renamed(name.removeprefix(_BACKBONE))}"
 
 
 def load(path: Path) -> WavLMEcapa:

@@ -1,15 +1,21 @@
 """Word error rates under the papers' two text protocols. For Mandarin a word is a character."""
 
+import functools
+import re
 import string
+import warnings
 from dataclasses import dataclass
 
 import jiwer
+from whisper_normalizer.english import EnglishNumberNormalizer
 from zhon.hanzi import punctuation as hanzi_punctuation
 
 from f5bench.core import LANGUAGES, PROTOCOLS, check_name
 
 _PUNCTUATION = hanzi_punctuation + string.punctuation
 _DELETED = {"f5": str.maketrans("", "", _PUNCTUATION), "seedtts": str.maketrans("", "", _PUNCTUATION.replace("'", ""))}
+_TO_DIGITS = EnglishNumberNormalizer()
+_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
 
 
 @dataclass(frozen=True)
@@ -27,14 +33,38 @@ def normalise(text: str, language: str, protocol: str) -> str:
     return " ".join(text) if language == "zh" else text.lower()
 
 
-def errors(reference: str, hypothesis: str, language: str, protocol: str) -> Errors:
+def align(reference: str, hypothesis: str, language: str, protocol: str) -> jiwer.WordOutput:
     check_name("language", language, LANGUAGES)
     check_name("protocol", protocol, PROTOCOLS)
     if language == "zh":
         import zhconv
 
         hypothesis = zhconv.convert(hypothesis, "zh-cn")
-    found = jiwer.process_words(normalise(reference, language, protocol), normalise(hypothesis, language, protocol))
+    return jiwer.process_words(normalise(reference, language, protocol), normalise(hypothesis, language, protocol))
+
+
+def errors(reference: str, hypothesis: str, language: str, protocol: str) -> Errors:
+    found = align(reference, hypothesis, language, protocol)
     words = found.hits + found.substitutions + found.deletions
     rate = None if words == 0 and protocol == "seedtts" else float(found.wer)
     return Errors(rate, words, found.substitutions, found.deletions, found.insertions)
+
+
+@functools.lru_cache(1 << 16)
+def _numbers_alike(text: str, language: str, protocol: str) -> str:
+    """English numbers go to digits, since 1984 is said in two ways. Mandarin digits go to characters."""
+    if language == "zh":
+        import cn2an
+
+        with warnings.catch_warnings(action="ignore"):  # of digits that it leaves as they are
+            return str(cn2an.transform(text, "an2cn")) if re.search(r"\d", text) else text
+    text = re.sub(rf"\b({_TENS})-", r"\1 ", text.lower())
+    parts = re.split(r"(\$?\d+(?:,\d{3})*(?:\.\d+)?%?)", text)  # a figure keeps its own marks
+    parts[::2] = [normalise(part, language, protocol) for part in parts[::2]]
+    return str(_TO_DIGITS("".join(parts).replace(",", "")))
+
+
+def number_normalised(reference: str, hypothesis: str, language: str, protocol: str) -> float | None:
+    """The rate when "25" and "twenty-five" are the same."""
+    alike = (_numbers_alike(text, language, protocol) for text in (reference, hypothesis))
+    return errors(next(alike), next(alike), language, protocol).wer

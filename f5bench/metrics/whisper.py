@@ -4,6 +4,7 @@ Later versions pad a clip's features with zeros, which is not what silence looks
 of the transcripts. So the loop over 30 s windows is here, on the library's features, tokenizer and decoder.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -64,8 +65,9 @@ class _Hearing:
         return self.features[:, self.seek : self.seek + _WINDOW]
 
 
-class Whisper:
-    def __init__(self, folder: Path, language: str, device: str, threads: int) -> None:
+class Recogniser:
+    def __init__(self, folder: Path, language: str, device: str) -> None:
+        threads = int(os.environ.get("OMP_NUM_THREADS") or min(os.cpu_count() or 1, 16))
         kind, _, index = device.partition(":")
         compute = "float16" if kind == "cuda" else "float32"
         try:
@@ -102,7 +104,13 @@ class Whisper:
 
     def _encode(self, windows: list[NDArray[np.float32]]) -> Any:
         if self.model.model.device != "cpu":
-            return self.model.encode(np.stack(windows))
+            try:
+                return self.model.encode(np.stack(windows))
+            except RuntimeError as error:
+                if "libcublas" not in str(error):
+                    raise
+                remedy = "install nvidia-cublas-cu12 and add its lib folder to LD_LIBRARY_PATH"
+                raise InputError(f"{error}: {remedy}") from error
         # One window already fills a CPU, and the attention matrices of several would overflow its caches.
         return ctranslate2.StorageView.from_array(np.concatenate([np.array(self.model.encode(w)) for w in windows]))
 

@@ -1,7 +1,7 @@
 """What a model's name or file stands for, found without loading its weights."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
@@ -23,6 +23,7 @@ class Card:
     weights: str  # "ema" or "live"
     ours: bool = False
     update: int | None = None
+    published: str | None = None  # its name, if it is one of the published files
 
     @property
     def identity(self) -> Json:
@@ -56,9 +57,13 @@ def _header(path: Path) -> Json | None:
 
 def _kind(path: Path, asked: str | None, *, ours: bool) -> str:
     """The weights that are used are always recorded: those asked for, or else the EMA where the file has one."""
-    from f5bench.model import layouts
 
-    held = list(layouts.read(path, ours=ours).sets)
+    def look() -> str:
+        from f5bench.model import layouts
+
+        return " ".join(layouts.read(path, ours=ours).sets)
+
+    held = store.remembered("weights", [store.digest(path)], look).split()
     if not held or asked not in (None, *held):
         raise InputError(f"{path} holds no {asked or 'model'} weights, only: {', '.join(held) or 'none'}")
     return asked or held[0]
@@ -114,7 +119,7 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
     if known in PUBLISHED:
         if stated not in (None, PUBLISHED[known]):
             raise InputError(f"{path} is the published {known}, not {arch}: leave out --arch")
-        stated = PUBLISHED[known]
+        stated = replace(PUBLISHED[known], **download.table()[known].arch)
     if stated is None:
         raise InputError(
             f"{path} does not state its architecture, and v0 and v1 weights look alike: "
@@ -122,4 +127,4 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
         )
     beside = path.with_name("vocab.txt")
     vocab = vocab or (beside if beside.is_file() else download.fetch_file("vocab"))
-    return Card(path, stated, Vocabulary.read(vocab), _kind(path, weights, ours=False))
+    return Card(path, stated, Vocabulary.read(vocab), _kind(path, weights, ours=False), published=known)

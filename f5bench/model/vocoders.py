@@ -1,11 +1,16 @@
 """From mel frames back to a waveform."""
 
+import contextlib
+import io
+import json
+import warnings
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.functional import griffinlim
 
-from f5bench import download, hardware, weights
+from f5bench import download, hardware, store, weights
 from f5bench.core import Audio
 from f5bench.model import mel
 from f5bench.model.arch import MelSpec
@@ -61,4 +66,29 @@ class Vocos(Vocoder):
         return self.network.decode(log_mel)
 
 
-VOCODERS = {"vocos": Vocos, "griffin_lim": GriffinLim}
+class BigVGAN(Vocoder):
+    def __init__(self, spec: MelSpec, device: torch.device) -> None:
+        import bigvgan
+
+        super().__init__(spec, device)
+        path = download.fetch_file("bigvgan")
+        stored = weights.read(path).get("generator", {})
+        normed = "conv_pre.weight_g" in stored
+        # It warns of the weight norm that it uses, and prints where --json writes.
+        with (
+            warnings.catch_warnings(action="ignore", category=FutureWarning),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            self.network = bigvgan.BigVGAN(bigvgan.AttrDict(json.loads(store.read_text(path.with_name("config.json")))))
+            if normed:
+                weights.load(self.network, stored, path)
+            self.network.remove_weight_norm()
+        if not normed:
+            weights.load(self.network, stored, path)
+        self.network.to(device).eval()
+
+    def _decode(self, log_mel: Tensor) -> Tensor:
+        return self.network(log_mel)[:, 0]
+
+
+VOCODERS = {"vocos": Vocos, "bigvgan": BigVGAN, "griffin_lim": GriffinLim}

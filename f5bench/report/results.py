@@ -10,7 +10,7 @@ from f5bench.core import InputError, Json, Result, Sampling
 SAMPLING_KEYS = tuple(field.name for field in fields(Sampling))
 
 
-def save(results: Sequence[Result], out: Path) -> None:
+def save(results: Sequence[Result], out: Path, command: str | None) -> None:
     """Each result has a file of its own, which stays. `index.json` lists those of the latest scoring."""
     names = []
     for result in results:
@@ -18,7 +18,7 @@ def save(results: Sequence[Result], out: Path) -> None:
         key = store.fingerprint([record[part] for part in ("system", "identity", "sampling", "testset", "judges")])
         names.append(f"results/{key}.json")
         store.write_json(out / "scores" / names[-1], record)
-    store.write_json(out / "scores" / "index.json", {"results": names})
+    store.write_json(out / "scores" / "index.json", {"results": names, "command": command})
 
 
 def load(out: Path) -> list[Result]:
@@ -29,6 +29,11 @@ def load(out: Path) -> list[Result]:
     for record in records:
         record["sampling"] = record["sampling"] and Sampling(**record["sampling"])
     return [Result(**record) for record in records]
+
+
+def command(out: Path) -> str | None:
+    """The command that makes the latest scoring again."""
+    return store.read_json(out / "scores" / "index.json").get("command")
 
 
 def setting(result: Result) -> Json:

@@ -4,9 +4,10 @@ from f5bench.config.evaluation import GROUND_TRUTH, RESYNTHESIS, Evaluation, Sys
 from f5bench.core import System, look_up
 from f5bench.model import card
 from f5bench.model.arch import ARCHITECTURES, MelSpec
+from f5bench.systems import vocoding
 from f5bench.systems.flow import FlowSystem
 from f5bench.systems.recordings import Folder, GroundTruth
-from f5bench.systems.vocoding import Resynthesis, choose_vocoder
+from f5bench.systems.vocoding import TRAINED_ON, Resynthesis, choose_vocoder
 
 
 def build(name: str, evaluation: Evaluation) -> list[System]:
@@ -28,9 +29,11 @@ def build(name: str, evaluation: Evaluation) -> list[System]:
 
 
 def _mel(spec: SystemSpec, evaluation: Evaluation) -> MelSpec:
-    """Resynthesis has no model, so unless told it takes the mel of the first model beside it."""
+    """Resynthesis has no model, so unless told it takes the mel of its vocoder, or of the first model beside it."""
     if spec.arch is None and not spec.is_flow:
-        default = SystemSpec(model=evaluation.testset.defaults[0])
+        if spec.vocoder in TRAINED_ON:
+            return TRAINED_ON[spec.vocoder]
+        default = SystemSpec(model=evaluation.testset.default_model)
         spec = next((other for other in evaluation.systems.values() if other.is_flow), default)
     if spec.arch is None and str(spec.model) not in ARCHITECTURES:
         return card.find(str(spec.model), vocab=spec.vocab).arch.mel
@@ -42,6 +45,4 @@ def needed_downloads(name: str, evaluation: Evaluation, *, vocoder: bool = True)
     if spec.model in (None, GROUND_TRUTH):
         return []
     needed = card.needed_downloads(str(spec.model), spec.vocab) if spec.is_flow else []
-    if vocoder and choose_vocoder(spec.vocoder, _mel(spec, evaluation)) == "vocos":
-        needed.append("vocos")
-    return needed
+    return needed + (vocoding.needed_downloads(choose_vocoder(spec.vocoder, _mel(spec, evaluation))) if vocoder else [])

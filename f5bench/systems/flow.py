@@ -17,12 +17,14 @@ from f5bench.model.text import TOKENISERS
 from f5bench.systems import vocoding
 
 if TYPE_CHECKING:
+    import torch
+
     from f5bench.model.synthesiser import Prompt, Synthesiser
     from f5bench.model.vocoders import Vocoder
 
 log = logging.getLogger(__name__)
 
-TOTAL_SECONDS = (3, 40)  # of prompt and target together: the range that upstream evaluates
+LEAST_SECONDS = 3  # of prompt and target together, as in upstream's evaluation
 FRAME_BUDGETS = {"cpu": 1536, "cuda": 16_384}  # padded frames in a batch
 _LEAST_FILL = 0.9  # an item shorter than this share of its batch's longest starts a new batch
 _PROMPTS_KEPT = 1024
@@ -34,9 +36,14 @@ class FlowSystem:
     def __init__(self, name: str, card: Card, vocoder: str | None, precision: str, device: str) -> None:
         self.name, self.card = name, card
         self.vocoder_name = vocoding.choose_vocoder(vocoder, card.arch.mel)
-        self.device = hardware.device(device)
-        self.precision = hardware.precision(precision, self.device)
+        self._device = hardware.choose(device)
+        self._kind = self._device.partition(":")[0]
+        self.precision = hardware.precision(precision, self._kind)
         self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
+
+    @cached_property
+    def device(self) -> torch.device:
+        return hardware.device(self._device)
 
     @cached_property
     def model_identity(self) -> Json:
@@ -44,8 +51,8 @@ class FlowSystem:
             "kind": "flow",
             **self.card.identity,
             "precision": self.precision,
-            "device": self.device.type,
-            "frame_budget": FRAME_BUDGETS[self.device.type],
+            "device": self._kind,
+            "frame_budget": FRAME_BUDGETS[self._kind],
             "numerics": vocoding.NUMERICS_REVISION,
         }
 
@@ -85,9 +92,6 @@ class FlowSystem:
         self._prompt.cache_clear()
 
     def check_text(self, cases: Sequence[Case]) -> None:
-        refuse(
-            f"{self.name} needs the text of each prompt; there is none for", [c.id for c in cases if not c.prompt_text]
-        )
         unknown: Counter[str] = Counter()
         unreadable, total = [], 0
         for case in cases:
@@ -111,21 +115,25 @@ class FlowSystem:
 
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
         """Batches of like length, longest first so that a lack of memory shows at once."""
+        refuse(
+            f"{self.name} needs the text of each prompt; there is none for", [c.id for c in cases if not c.prompt_text]
+        )
         spec = self.card.arch.mel
         known = {path: script.mel_frames(audio.duration(path), spec) for path in {case.prompt_audio for case in cases}}
         frames = {
             case: script.total_frames(known[case.prompt_audio], str(case.prompt_text), case.text, sampling.speed)
             for case in cases
         }
-        least, most = (seconds * spec.rate // spec.hop for seconds in TOTAL_SECONDS)
+        limits = LEAST_SECONDS, cases[0].most_seconds
+        least, most = (seconds * spec.rate // spec.hop for seconds in limits)
         refuse(
-            "prompt and target together must last from {} to {} s".format(*TOTAL_SECONDS),
+            "prompt and target together must last from {} to {} s".format(*limits),
             [f"{case.id}: {n / spec.frames_per_second:.1f} s" for case, n in frames.items() if not least <= n <= most],
         )
         batches: list[list[Case]] = []
         for case in sorted(cases, key=lambda case: (-frames[case], case.id)):
             longest = frames[batches[-1][0]] if batches else 0
-            fits = bool(batches) and (len(batches[-1]) + 1) * longest <= FRAME_BUDGETS[self.device.type]
+            fits = bool(batches) and (len(batches[-1]) + 1) * longest <= FRAME_BUDGETS[self._kind]
             if fits and frames[case] >= _LEAST_FILL * longest:
                 batches[-1].append(case)
             else:
@@ -136,6 +144,18 @@ class FlowSystem:
         return self.synthesiser.prompt(audio.read(path), text)
 
     def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
+        """A batch that does not fit the GPU is halved until it does."""
+        import torch
+
+        try:
+            return self._speak(cases, sampling)
+        except torch.OutOfMemoryError as error:
+            if len(cases) == 1:
+                raise InputError(f"{self.device} has too little memory for {self.name} to say {cases[0].id}") from error
+        half = len(cases) // 2  # here, where the failed attempt's tensors are free again
+        return self.speak(cases[:half], sampling) + self.speak(cases[half:], sampling)
+
+    def _speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
         model = self.synthesiser
         items = [model.utterance(self._prompt(c.prompt_audio, c.prompt_text), c.text, sampling.speed) for c in cases]
         noises = [model.noise(item, sampling.seed, case.id) for item, case in zip(items, cases, strict=True)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from f5bench import audio, download, hardware, store
@@ -17,20 +18,27 @@ if TYPE_CHECKING:
 
 # Part of every run's fingerprint. Raise it when a change alters the audio that the same inputs give.
 NUMERICS_REVISION = 1
-VOCODER_NAMES = ("vocos", "griffin_lim")
+TRAINED_ON = {"vocos": MelSpec(), "bigvgan": MelSpec(style="bigvgan")}  # the vocoders that have weights
 
 
 def choose_vocoder(name: str | None, spec: MelSpec) -> str:
-    """Unless named: Vocos for the published models, and Griffin-Lim for the bundled ones."""
-    name = name or ("vocos" if spec.rate == MelSpec().rate else "griffin_lim")
-    check_name("vocoder", name, VOCODER_NAMES)
-    if name == "vocos" and spec != MelSpec():
-        raise InputError("Vocos was not trained on this model's mel; use --vocoder griffin_lim")
+    """Unless named: the one that was trained on this mel, or else Griffin-Lim."""
+    fitting = [*(vocoder for vocoder, mel in TRAINED_ON.items() if mel == spec), "griffin_lim"]
+    name = name or fitting[0]
+    check_name("vocoder", name, [*TRAINED_ON, "griffin_lim"])
+    if name not in fitting:
+        raise InputError(f"{name} was not trained on this model's mel; use --vocoder {' or '.join(fitting)}")
     return name
 
 
+def needed_downloads(name: str) -> list[str]:
+    if name == "bigvgan" and find_spec("bigvgan") is None:
+        raise InputError("the bigvgan vocoder needs the `bigvgan` extra of f5bench")
+    return [name] if name in TRAINED_ON else []
+
+
 def vocoder_identity(name: str) -> Json:
-    return {"name": name} | ({"weights": store.digest(download.fetch_file(name))} if name == "vocos" else {})
+    return {"name": name} | ({"weights": store.digest(download.fetch_file(name))} if needed_downloads(name) else {})
 
 
 def load_vocoder(name: str, spec: MelSpec, device: str) -> Vocoder:

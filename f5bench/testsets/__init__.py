@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from f5bench import audio, download, store
@@ -12,6 +13,13 @@ from f5bench.testsets import lists
 
 _LIBRISPEECH_PC_LIST = "librispeech_pc_test_clean_cross_sentence.lst"
 _LIBRISPEECH_PC_ROWS = "4bd5be5b9b793000"  # the fingerprint of its ids and texts
+_SEEDTTS = {  # the download that holds each, its list, and the rows of the published list
+    "seedtts_en": ("seedtts_en", "en/meta.lst", 1088),
+    "seedtts_zh": ("seedtts_zh", "zh/meta.lst", 2020),
+    "seedtts_hard": ("seedtts_zh", "zh/hardcase.lst", 400),
+}
+_SEEDTTS_FOLDER = "seedtts_testset"  # what the publisher's archive unpacks to
+_MOST_HARD_SECONDS = 120  # the hard set's texts are long on purpose
 _LEAST_PROMPT_SECONDS = 0.25
 
 
@@ -34,15 +42,41 @@ def librispeech_pc(data_root: Path | None) -> Listed:
     return Listed(cases, complete=store.fingerprint(rows) == _LIBRISPEECH_PC_ROWS)
 
 
-TEST_SETS: dict[str, Callable[[Path | None], Listed]] = {"librispeech_pc": librispeech_pc, "mini": mini}
+def _seedtts(download_name: str, listing: str, rows: int, data_root: Path | None) -> Listed:
+    """No digest of these lists is published, so a list counts as the whole one if it has as many rows."""
+    root = data_root or download.fetch_file(download_name).parent
+    if (root / _SEEDTTS_FOLDER / listing).is_file():
+        root /= _SEEDTTS_FOLDER
+    if not (root / listing).is_file():
+        raise InputError(f"{root} holds no {listing}: --data-root is the folder of Seed-TTS's en/ and zh/")
+    cases = lists.read(root / listing)
+    if "hard" in listing:
+        cases = [replace(case, most_seconds=_MOST_HARD_SECONDS) for case in cases]
+    return Listed(cases, complete=len(cases) == rows)
+
+
+TEST_SETS: dict[str, Callable[[Path | None], Listed]] = {
+    "librispeech_pc": librispeech_pc,
+    "mini": mini,
+    **{name: partial(_seedtts, *facts) for name, facts in _SEEDTTS.items()},
+}
+_LANGUAGES = {"librispeech_pc": "en", "mini": "en"} | {name: facts[1][:2] for name, facts in _SEEDTTS.items()}
 
 
 def needed_downloads(wanted: Cases) -> list[str]:
+    if wanted.name in _SEEDTTS and wanted.data_root is None:
+        return [_SEEDTTS[wanted.name][0]]
     if wanted.name != "librispeech_pc":
         return []
     if wanted.data_root is None:
         return ["librispeech_pc", "librispeech_test_clean"]
     return [] if (wanted.data_root / _LIBRISPEECH_PC_LIST).is_file() else ["librispeech_pc"]
+
+
+def language(wanted: Cases) -> str:
+    """Needs no download."""
+    known = wanted.lang or _LANGUAGES.get(wanted.name)
+    return known or _language(listed(wanted.name, wanted.data_root).cases[: wanted.limit])
 
 
 def check_exists(name: str) -> None:
@@ -59,13 +93,12 @@ def load(wanted: Cases) -> TestSet:
     """The test set, with every prompt read and checked."""
     whole = listed(wanted.name, wanted.data_root)
     cases = tuple(whole.cases[: wanted.limit])
-    language = wanted.lang or _language(cases)
     prompts = list(dict.fromkeys(case.prompt_audio for case in cases))
     refuse("some prompts cannot be used (--data-root says where audio lies)", list(filter(None, map(_fault, prompts))))
     digests = {prompt: store.digest(prompt) for prompt in prompts}
     digest = store.fingerprint([(case.id, case.text, case.prompt_text, digests[case.prompt_audio]) for case in cases])
     complete = whole.complete and len(cases) == len(whole.cases)
-    return TestSet(Path(wanted.name).name, language, cases, digests, digest, complete, whole.synthetic)
+    return TestSet(Path(wanted.name).name, language(wanted), cases, digests, digest, complete, whole.synthetic)
 
 
 def _fault(prompt: Path) -> str | None:
@@ -78,7 +111,7 @@ def _fault(prompt: Path) -> str | None:
     return f"{prompt} is silent" if audio.is_silent(clip) else None
 
 
-def _language(cases: tuple[Case, ...]) -> str:
+def _language(cases: list[Case]) -> str:
     mandarin = [case for case in cases if re.search(r"[\u3400-\u9fff]", case.text)]
     if len(mandarin) == len(cases):
         return "zh"

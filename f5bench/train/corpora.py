@@ -11,6 +11,7 @@ from pathlib import Path
 
 from f5bench import audio, store
 from f5bench.core import InputError
+from f5bench.train.manifest import Manifest
 
 _FULL_WIDTH = str.maketrans(",!?", "，！？")
 _EMILIA_RULES = {"zh": ("いて", 2), "en": ("いてا", 4)}  # foreign characters, and the length of a repeat that counts
@@ -26,6 +27,7 @@ class Row:
     seconds: float | None = None  # if the corpus states it
     fault: str | None = None
     emilia_language: str | None = None  # Emilia's text rules for this language apply
+    start: float = 0.0  # within the audio file
 
 
 def _files(folder: Path, pattern: str) -> Iterator[Path]:
@@ -163,8 +165,17 @@ def apply_emilia_rules(row: Row) -> Row:
     return replace(row, text=row.text.translate(_FULL_WIDTH)) if row.emilia_language == "zh" else row
 
 
+def prepared(folder: Path) -> Iterator[Row]:
+    """A folder that already holds a manifest, such as one whose rows are parts of files."""
+    source = Manifest(folder)
+    for index in range(len(source)):
+        clip = source[index]
+        yield Row(f"{source.path}, row {index}", clip.audio, clip.text, clip.speaker, clip.seconds, start=clip.start)
+
+
 READERS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "csv": own_csv,
+    "prepared": prepared,
     **{read.__name__: read for read in (ljspeech, librispeech, libritts, emilia, emilia_webdataset, wenetspeech4tts)},
 }
 SECONDS_LIMITS = {"ljspeech": (0.4, 30.0), "libritts": (0.4, 30.0)}  # upstream's, where it has its own

@@ -39,7 +39,7 @@ _MOST_SKIPPED = 20  # updates in a row whose gradients are not finite
 def _precision(name: str, device: torch.device) -> str:
     if name == "auto" and device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return hardware.precision(name, device)
+    return hardware.precision(name, device.type)
 
 
 class Trainer:

@@ -76,7 +76,7 @@ def _sift(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], list[Row]
             continue
         status = os.stat(row.audio)  # noqa: PTH116
         clips.append(
-            manifest.Clip(row.audio, row.seconds, row.text, row.speaker, stamp=status.st_mtime_ns ^ status.st_size)
+            manifest.Clip(row.audio, row.seconds, row.text, row.speaker, row.start, status.st_mtime_ns ^ status.st_size)
         )
         tally.tokens.update(TOKENISERS[rules.tokeniser](row.text))
         gist = _gist(row.text)
@@ -102,8 +102,8 @@ def _starting_point(corpus: Corpus) -> tuple[str, Vocabulary | None]:
 def _rules(corpus: Corpus, tokeniser: str) -> Rules:
     cached = ["librispeech_pc"] if download.is_cached("librispeech_pc") else []
     names = ("mini", *cached, *corpus.overlap)
-    # Only the texts are needed, and with a folder given, a published set fetches no audio.
-    lists = {name: testsets.listed(name, Path() if name in testsets.TEST_SETS else None).cases for name in names}
+    # Only the texts are needed, and with a folder given, LibriSpeech-PC fetches no audio.
+    lists = {name: testsets.listed(name, Path() if name == "librispeech_pc" else None).cases for name in names}
     return Rules(
         tokeniser,
         corpora.SECONDS_LIMITS.get(corpus.kind, manifest.SECONDS_LIMITS),

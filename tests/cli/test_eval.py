@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 import soundfile
 import torch
-import vocos
 
-from f5bench import testsets
+from f5bench import store, testsets
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.model import arch, card, checkpoint
+from f5bench.model import card, checkpoint
+from f5bench.model.synthesiser import Synthesiser
 from f5bench.report import results
 from f5bench.synth import Run
-from tests.support import MINI, TINY, VOCABULARY, tiny_card, upstream_weights, write_tone
+from tests.support import MINI, VOCABULARY, tiny_card, two_processes, write_tone
 
 CASES = testsets.mini(None).cases
 QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
@@ -80,11 +80,11 @@ def test_ground_truth_on_real_speech(cli, whisper, real_data):
 
 def test_only_new_work_is_done(cli, nano, work):
     first = cli.json("eval", *QUICK, "--model", nano, "--nfe", 1)
-    assert work() == (3, 5)  # with two prompts
+    assert work() == (3, 6)  # with two prompts, and the preflight's clip
     assert cli.json("eval", *QUICK, "--model", nano, "--nfe", 1) == first
     assert work() == (0, 0)
     assert cli.json("eval", *QUICK, "--model", nano, "--nfe", "1,2")[:1] == first
-    assert work() == (3, 3)
+    assert work() == (3, 4)
 
 
 def test_zero_is_a_value(cli, nano):
@@ -114,7 +114,7 @@ def test_a_damaged_clip_or_record_is_made_again(cli, nano, work):
     assert scores(cli.json(*options)) == scores(first)
     made, judged = work()
     assert made >= 1
-    assert judged == 1
+    assert judged == 2  # with the preflight's
 
 
 def test_a_killed_run_resumes_to_the_unbroken_result(cli, nano, work):
@@ -231,48 +231,6 @@ def test_bad_options_exit_2_with_the_cause(words, cause, cli):
     assert cause in cli.error("eval", *QUICK, *words)
 
 
-def test_published_defaults_name_every_file_that_cannot_be_had(cli, hub):
-    error = cli.error("eval", "--testset", MINI / "mini.jsonl")
-    for file in (
-        "model_1250000.safetensors",
-        "vocab.txt",
-        "pytorch_model.bin",
-        "model.bin",
-        "wavlm_large_finetune.pth",
-    ):
-        assert any(
-            line.strip().startswith("and save it as") and line.endswith(f"/{file}") for line in error.splitlines()
-        )
-
-
-def test_published_defaults_run_on_files_in_the_true_layouts(cli, publish, tmp_path, monkeypatch):
-    monkeypatch.setitem(arch.PUBLISHED, "F5TTS_v1_Base", TINY["v1"])
-    publish("F5TTS_v1_Base", tiny_card("v1", tmp_path).path)
-    Path("vocab.txt").write_text(VOCABULARY.to_text(), newline="\r\n")
-    publish("vocab", Path("vocab.txt"))
-    parts = {
-        "feature_extractor": ("feature_extractors.MelSpectrogramFeatures", {"n_mels": 100, "padding": "center"}),
-        "backbone": (
-            "models.VocosBackbone",
-            {"input_channels": 100, "dim": 16, "intermediate_dim": 32, "num_layers": 2},
-        ),
-        "head": ("heads.ISTFTHead", {"dim": 16, "n_fft": 1024, "hop_length": 256, "padding": "center"}),
-    }
-    config = {name: {"class_path": f"vocos.{kind}", "init_args": values} for name, (kind, values) in parts.items()}
-    Path("config.yaml").write_text(json.dumps(config))
-    torch.save(vocos.Vocos.from_hparams("config.yaml").state_dict(), "pytorch_model.bin")
-    publish("vocos", Path("pytorch_model.bin"), Path("config.yaml"))
-    torch.save({"model": upstream_weights("wavlm_ecapa")}, "wavlm_large_finetune.pth")
-    publish("wavlm_ecapa", Path("wavlm_large_finetune.pth"))
-    Path("list.lst").write_text(f"a|My brother keeps a boat.|{MINI / 'john-prompt-0.flac'}|It opens.")
-
-    [row] = cli.json("eval", "--testset", "list.lst", "--nfe", 1, "--metrics", "sim", "--out", "out")
-    assert (row["system"], row["sim_judge"], row["scored"]) == ("F5TTS_v1_Base", "wavlm_ecapa", 1)
-    [result] = results.load(Path("out"))
-    assert (result.identity["vocoder"]["name"], result.rows[0]["rate"]) == ("vocos", 24_000)
-    assert "table of published files was replaced" in Path("out/leaderboard.md").read_text()
-
-
 def test_rtf_counts_generated_seconds_only(cli, nano):
     options = ("rtf", "--model", nano, "--nfe", "1,2", "--seconds", 2, "--runs", 2, "--precision", "fp32")
     rows = cli.json(*options)
@@ -291,3 +249,46 @@ def test_model_only_timing_needs_no_vocoder(cli, hub, tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, f5bench.cli as c; c.build_parser(); assert not {'torch', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_finished_eval_is_repeated_without_torch(cli, nano):
+    options = [str(word) for word in ("eval", *QUICK, "--model", nano, "--model", "resynthesis", "--nfe", 1)]
+    cli(*options)
+    code = "import sys, f5bench.cli as c; assert c.main(sys.argv[1:]) == 0 and 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code, *options], check=True)
+
+
+def test_new_work_does_not_trust_what_is_remembered_of_the_machine(cli, nano):
+    options = ("eval", *QUICK, "--limit", 1, "--model", nano, "--nfe", 1)
+    first = cli.json(*options)
+    [note] = (store.cache_folder() / "machines").iterdir()
+    note.write_text('{"gpus": 8, "instructions": []}')
+    assert cli.json(*options) == first
+
+
+def test_two_processes_give_the_rows_of_one(cli, nano, tmp_path):
+    options = [str(word) for word in ("eval", *QUICK, "--limit", 12, "--model", nano, "--nfe", 1, "--json")]
+
+    def rows(*launcher, out):
+        command = [*launcher, *options, "--out", out]
+        done = subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True, stdout=subprocess.PIPE)
+        return scores(json.loads(done.stdout)), [row["digest"] for row in results.load(Path(out))[0].rows]
+
+    assert rows(*two_processes(), out="two") == rows(sys.executable, "-m", "f5bench", out="one")
+    assert {file.parent.parent.name for file in Path("two").rglob("*.worker-1.jsonl")} == {"nano", "two"}
+
+
+def test_a_batch_that_does_not_fit_is_split(cli, nano, monkeypatch):
+    options = ("eval", *QUICK, "--limit", 8, "--model", nano, "--nfe", 1)
+    [whole], generate, sizes = cli.json(*options), Synthesiser.generate, []
+
+    def cramped(self, items, *rest):
+        sizes.append(len(items))
+        if len(items) > 1:
+            raise torch.OutOfMemoryError
+        return generate(self, items, *rest)
+
+    monkeypatch.setattr(Synthesiser, "generate", cramped)
+    [split] = cli.json(*options, "--out", "other")
+    assert max(sizes) > 1
+    assert split["sim"] == pytest.approx(whole["sim"], abs=0.02)

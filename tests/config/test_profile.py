@@ -1,12 +1,15 @@
+import csv
 import json
 import os
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
 
+from f5bench import store
 from f5bench.config import profile
 from f5bench.core import InputError
 
@@ -41,37 +44,86 @@ def test_a_mistake_in_params_is_named(old, new, cause, tmp_path, monkeypatch):
         profile.read(Path("params.yaml"))
 
 
-def test_the_pipeline_does_only_what_is_new(tmp_path):
-    for name in ("dvc.yaml", ".dvcignore", ".dvc/config"):
+@pytest.fixture
+def dvc(tmp_path):
+    """Runs DVC in a copy of the pipeline, with `params.yaml` edited by pairs of old and new text."""
+    for name in ("dvc.yaml", "recipes/dvc.yaml", ".dvcignore", ".dvc/config"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, tmp_path / name)
     (tmp_path / "f5bench").symlink_to(ROOT / "f5bench")
     (tmp_path / ".dvc/config.local").write_text(f"[core]\nno_scm = true\nsite_cache_dir = {tmp_path / 'site'}\n")
-    params = (ROOT / "params.yaml").read_text()
-    for old, new in {
+
+    def run(edits, *words):
+        params = (ROOT / "params.yaml").read_text()
+        for old, new in edits.items():
+            assert old in params
+            params = params.replace(old, new)
+        (tmp_path / "params.yaml").write_text(params)
+        environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        command = [sys.executable, "-m", "dvc", *words]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def rows_of(folder):
+    return json.loads((folder / "leaderboard.json").read_text())["rows"]
+
+
+def test_the_paper_profile_has_every_published_setting():
+    paper = profile.Profile.of(store.read_yaml(ROOT / "params.yaml")["paper"])
+    ours = {(spec.model, s.nfe, s.solver, s.sway) for spec in paper.systems.values() for s in paper.settings(spec)}
+    with (store.ASSETS / "published_figures.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["nfe"]]
+    assert {(row["system"], int(row["nfe"]), row["solver"], float(row["sway"])) for row in rows} < ours
+
+
+def test_the_paper_profile_runs_on_stand_ins(dvc, everything_published, tmp_path):
+    smaller = {
+        "profile: *quick": "profile: *paper",
+        "name: librispeech_pc,": "name: librispeech_pc, limit: 1,",
+        "[0, 1, 2]": "[0, 1]",
+        "[16, 32]": "[1]",
+        "nfe: 16,": "nfe: 1,",
+        "nfe: 32,": "nfe: 1,",
+        "sway: [-1, -0.8]": "sway: -1",
+        "seconds: 10,": "seconds: 1, runs: 1,",
+        "[wer, sim, utmos]": "[sim]",
+    }
+    dvc(smaller, "repro")
+    rows = rows_of(tmp_path / "reports/paper")
+    sets, systems = (
+        ("librispeech_pc", "seedtts_en", "seedtts_zh"),
+        ("ground-truth", "resynthesis", "f5_v1", "f5_v0", "e2"),
+    )
+    assert {(row["testset"], row["system"]) for row in rows} == set(product(sets, systems))
+    assert (tmp_path / "reports/paper/leaderboard.md").read_text().count("# Leaderboard") == 3
+
+
+def test_the_nano_profile_starts_from_the_recipes(dvc):
+    graph = dvc({"profile: *quick": "profile: *nano"}, "dag", "--dot", "report")
+    assert all(stage in graph for stage in ("dvc.yaml:align", "dvc.yaml:ecapa", "train@f5", "train@e2"))
+
+
+def test_the_pipeline_does_only_what_is_new(dvc, tmp_path):
+    smaller = {
         "name: mini,": "name: mini, limit: 1,",
-        "judges: {": "judges: {metrics: sim, ",
+        "judges: {asr": "judges: {metrics: sim, asr",
         "[4, 8, 16], sway: [-1, 0]": "[1]",
         "runs: 2": "runs: 1, seconds: 1",
         "updates: 60": "updates: 1",
-    }.items():
-        assert old in params
-        params = params.replace(old, new, 1)
-
-    def repro(text):
-        (tmp_path / "params.yaml").write_text(text)
-        environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-        done = subprocess.run(
-            [sys.executable, "-m", "dvc", "repro"], cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        rows = json.loads((tmp_path / "reports/quick/leaderboard.json").read_text())["rows"]
-        return rows, done.stdout
-
-    first, _ = repro(params)
+    }
+    dvc(smaller, "repro")
+    first = rows_of(tmp_path / "reports/quick")
     assert [row["system"] for row in first] == ["ground-truth", "resynthesis", "f5_nano", "tuned@1"]
     assert all(row["rtf"] > 0 and row["latency_rtf"] > 0 for row in first[2:])
-    assert "Running stage" not in repro(params)[1]
-    wider, _ = repro(params.replace("nfe: [1]", "nfe: [1, 2]"))
+    assert "Running stage" not in dvc(smaller, "repro")
+    smaller["[4, 8, 16], sway: [-1, 0]"] = "[1, 2]"
+    dvc(smaller, "repro")
+    wider = rows_of(tmp_path / "reports/quick")
     assert [row for row in wider if row["nfe"] != 2] == first  # down to the times, so none of these was redone
     assert len(wider) == len(first) + 1
+    assert "f5_nano nfe 2" in dvc(smaller, "metrics", "show", "--json")
+    assert "mini-nfe.png" in dvc(smaller, "plots", "show", "--json")

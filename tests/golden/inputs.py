@@ -18,6 +18,7 @@ TOKEN_CASES = [
     "一个不对的展览馆里，老鼠很少；「𠮷田」说：ＯＫ…… こんにちは T恤 naïve —— ㄅㄆ",
 ]
 SAMPLING = {"steps": 6, "cfg_strength": 2.0, "sway_sampling_coef": -1.0, "seed": 7}
+UTMOS_LENGTHS = (8000, 8320, 32_000)  # samples; the original pads an odd number of frames
 EVERY = 8  # only so many frames apart are stored
 
 

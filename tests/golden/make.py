@@ -1,6 +1,6 @@
 """Record upstream's outputs. Run it from the repository's root, with a Python that has `f5-tts` and `s3prl`:
 
-python -m tests.golden.make LIBRISPEECH_PC_LIST
+python -m tests.golden.make LIBRISPEECH_PC_LIST CLONE_OF_TAREPAN_SPEECHMOS
 """
 
 import hashlib
@@ -88,7 +88,7 @@ def speaker_model():
             return ECAPA_TDNN_SMALL(feat_dim=32, feat_type="wavlm_large").eval()
 
 
-def main(listing):
+def main(listing, speechmos):
     tokens = convert_char_to_pinyin(inputs.TOKEN_CASES)
     vocabulary = [" ", *sorted({token for row in tokens[:2] for token in row} - {" ", "é"})]
     tensors, shapes = {}, {}
@@ -113,6 +113,10 @@ def main(listing):
     judge = speaker_model()
     shapes["wavlm_ecapa"] = randomise(judge)
     tensors["wavlm_ecapa"] = judge(wave)[0].detach()
+    rater = torch.hub.load(speechmos, "utmos22_strong", source="local", pretrained=False)
+    del rater.wav2vec2.encoder.layers[2:]
+    shapes["utmos"] = randomise(rater)
+    tensors["utmos"] = torch.cat([rater(wave[:, :length], rate).detach() for length in inputs.UTMOS_LENGTHS])
 
     rows = utils_eval.get_librispeech_test_clean_metainfo(listing, "")
     with patch.object(torchaudio, "load", return_value=(wave[:, :40_000], rate)):
@@ -129,4 +133,4 @@ def main(listing):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

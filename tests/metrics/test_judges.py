@@ -1,17 +1,23 @@
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import scipy.signal
 import soundfile
 import torch
 from faster_whisper import decode_audio
 
 from f5bench import audio, testsets
 from f5bench.core import InputError
-from f5bench.metrics import wavlm_ecapa, wer, whisper_files
+from f5bench.metrics import asr_files, paraformer, seed_whisper, utmos, wavlm_ecapa, wer
+from f5bench.metrics.intelligibility import WordErrorRate
+from f5bench.metrics.listener import heard
+from f5bench.metrics.naturalness import Dnsmos
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.metrics.whisper import Whisper
+from f5bench.metrics.whisper import Recogniser
+from tests import stand_ins
 from tests.golden import inputs
 from tests.support import GOLDEN, MINI, relative_error, upstream_weights, write_tone
 
@@ -20,15 +26,15 @@ CASES = testsets.mini(None).cases
 
 @pytest.fixture(scope="module")
 def recogniser(whisper):
-    return Whisper(whisper, "en", "cpu", 2)
+    return Recogniser(whisper, "en", "cpu")
 
 
 def test_a_batch_hears_the_words_that_single_clips_do(recogniser):
     clips = [case.recording for case in CASES[:2]]
-    heard = recogniser.transcribe(clips)
-    assert heard[1:] == recogniser.transcribe(clips[1:])
+    found = recogniser.transcribe(clips)
+    assert found[1:] == recogniser.transcribe(clips[1:])
     assert all(
-        wer.errors(case.text, row["text"], "en", "f5").wer < 0.15 for case, row in zip(CASES, heard, strict=False)
+        wer.errors(case.text, row["text"], "en", "f5").wer < 0.15 for case, row in zip(CASES, found, strict=False)
     )
 
 
@@ -41,8 +47,8 @@ def test_a_clip_of_over_30_s_is_heard_whole(recogniser, tmp_path):
     samples = np.concatenate([audio.read(case.recording).samples for case in CASES[:10]])
     assert len(samples) > 34 * 16_000
     soundfile.write(tmp_path / "long.wav", samples, 16_000)
-    [heard] = recogniser.transcribe([tmp_path / "long.wav"])
-    assert wer.errors(" ".join(case.text for case in CASES[:10]), heard["text"], "en", "f5").wer < 0.1
+    [found] = recogniser.transcribe([tmp_path / "long.wav"])
+    assert wer.errors(" ".join(case.text for case in CASES[:10]), found["text"], "en", "f5").wer < 0.1
 
 
 def test_the_sampled_fallback_is_repeatable(recogniser, monkeypatch):
@@ -64,9 +70,9 @@ def test_an_empty_clip_is_judged(recogniser, tmp_path):
 
 def test_an_unusable_asr_is_named(tmp_path):
     with pytest.raises(InputError, match="tokenizer"):
-        whisper_files.locate(str(tmp_path))
+        asr_files.locate(str(tmp_path))
     with pytest.raises(InputError, match="neither a folder nor a hub id"):
-        whisper_files.locate("large-v3")
+        asr_files.locate("large-v3")
 
 
 def test_ecapa_nano_finds_each_voice_nearest_its_own_prompt():
@@ -77,9 +83,24 @@ def test_ecapa_nano_finds_each_voice_nearest_its_own_prompt():
         assert np.argmax([judge.score(CASES[0], clip, prompt)["sim"] for prompt in prompts]) == own
 
 
-def test_importing_speechbrain_leaves_tf32_alone():
-    code = "import torch, f5bench.metrics.ecapa; assert not torch.backends.cuda.matmul.allow_tf32"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_judges_leave_the_process_as_it_was(everything_published):
+    code = """
+import logging, random, sys, numpy, pathlib, torch
+from f5bench import metrics
+from f5bench.config.evaluation import Judges
+
+def state():
+    generators = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+    tf32 = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    return *generators, tf32, torch.get_num_threads(), torch.is_grad_enabled(), logging.root.level
+
+before = state()
+for asked in (Judges(("wer", "sim", "utmos")), Judges(("sim",), speaker="ecapa_nano")):
+    for judge in metrics.build(asked.for_set("seedtts_zh", "zh"), "zh", "cpu"):
+        judge.observe([pathlib.Path(sys.argv[1])])
+        assert not (changed := [at for at, now in enumerate(state()) if now != before[at]]), (judge.judge, changed)
+"""
+    assert not subprocess.run([sys.executable, "-c", code, inputs.PROMPT], check=True, stdout=subprocess.PIPE).stdout
 
 
 def test_wavlm_ecapa_equals_the_original_and_loads_strictly(tmp_path):
@@ -94,3 +115,60 @@ def test_wavlm_ecapa_equals_the_original_and_loads_strictly(tmp_path):
     torch.save({"model": weights}, tmp_path / "short.pth")
     with pytest.raises(InputError, match="missing"):
         wavlm_ecapa.load(tmp_path / "short.pth")
+
+
+def test_utmos_equals_the_original(tmp_path):
+    network = utmos.load(stand_ins.saved(upstream_weights("utmos"), tmp_path / "utmos.pt")).eval()
+    wave = torch.from_numpy(audio.read(inputs.PROMPT).samples)[None]
+    with torch.no_grad():
+        scores = torch.cat([network(wave[:, :length])[0] for length in inputs.UTMOS_LENGTHS])
+    assert (scores - GOLDEN["utmos"]).abs().max() < 1e-4 < GOLDEN["utmos"].diff().abs().min()
+
+
+def test_speechbrain_ecapa_equals_speechbrains_own_route(publish, tmp_path):
+    from f5bench.metrics.speechbrain_parts import ECAPA_TDNN, Fbank
+
+    features = sys.modules["speechbrain.processing.features"]
+    sizes = {"channels": [16, 16, 16, 16, 48], "kernel_sizes": [5, 3, 3, 3, 1], "dilations": [1, 2, 3, 4, 1]}
+    encoder = ECAPA_TDNN(80, attention_channels=128, lin_neurons=192, **sizes).eval()
+    publish("speechbrain_ecapa", stand_ins.saved(encoder.state_dict(), tmp_path / "embedding_model.ckpt"))
+    whole, mel = torch.ones(1), Fbank(n_mels=80)(torch.from_numpy(heard(inputs.PROMPT))[None])
+    expected = encoder(features.InputNormalization(norm_type="sentence", std_norm=False)(mel, whole), whole)[0, 0]
+    [found] = SpeakerSimilarity("speechbrain_ecapa", "cpu").observe([inputs.PROMPT])
+    assert relative_error(torch.tensor(found["embedding"]), expected.detach()) < 1e-4
+
+
+def test_paraformer_equals_funasrs_own_route_in_any_order_and_loads_strictly(tmp_path):
+    from funasr import AutoModel
+
+    folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
+    clips = [CASES[0].recording, write_tone(tmp_path / "silent.wav", level=0), write_tone(tmp_path / "empty.wav", 0)]
+    ours = paraformer.Recogniser(folder, "zh", "cpu")
+    found = ours.transcribe(clips)
+    assert ours.transcribe(clips[::-1])[::-1] == found
+    quietly = {"disable_update": True, "disable_pbar": True, "log_level": "WARNING", "ncpu": torch.get_num_threads()}
+    theirs = AutoModel(model=str(folder), device="cpu", frontend_conf={"dither": 0.0}, **quietly)
+    assert found[0]["text"] == theirs.generate(heard(clips[0]))[0]["text"] != ""
+    shutil.copytree(folder, tmp_path / "short")
+    torch.save(dict(list(torch.load(folder / "model.pt").items())[1:]), tmp_path / "short/model.pt")
+    with pytest.raises(InputError, match="missing"):
+        paraformer.Recogniser(tmp_path / "short", "zh", "cpu")
+
+
+def test_the_seedtts_protocol_runs_transformers_whisper_and_flags_what_it_cuts(whisper, tmp_path):
+    first = audio.read(CASES[0].recording).samples
+    soundfile.write(tmp_path / "24k.wav", scipy.signal.resample_poly(first, 3, 2), 24_000)
+    soundfile.write(tmp_path / "long.wav", np.pad(first, (0, 30 * 16_000)), 16_000)
+    judge = WordErrorRate("openai/whisper-tiny", "en", "seedtts", "cpu")
+    assert isinstance(judge._recogniser, seed_whisper.Recogniser)
+    rows = [judge.score(CASES[0], row, None) for row in judge.observe([tmp_path / "24k.wav", tmp_path / "long.wav"])]
+    assert [(row["wer"] < 0.15, row["truncated"]) for row in rows] == [(True, False), (True, True)]
+    assert "by faster-whisper" in WordErrorRate(str(whisper), "en", "seedtts", "cpu").judge
+
+
+def test_dnsmos_prefers_clean_speech(tmp_path):
+    samples = np.resize(audio.read(CASES[0].recording).samples, 150_000)
+    soundfile.write(tmp_path / "clean.wav", samples, 16_000)
+    soundfile.write(tmp_path / "noisy.wav", samples + np.random.default_rng(0).normal(0, 0.5, 150_000), 16_000, "FLOAT")
+    clean, noisy = Dnsmos().observe([tmp_path / "clean.wav", tmp_path / "noisy.wav"])
+    assert 5 > clean["dnsmos"] > 2.5 > noisy["dnsmos"] > 0.5

@@ -43,3 +43,21 @@ def test_a_file_saved_on_windows(cli):
 def test_a_bad_row_is_named(line, cause, cli):
     Path("rows.jsonl").write_text(f"\n{line}\n")
     assert cause in cli.error("wer", "rows.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("language", "written", "said"),
+    [
+        ("en", "It cost $1,200 in 1984.", "it cost twelve hundred dollars in nineteen eighty-four"),
+        ("en", "Twenty-five, or 3.5%, on the 21st!", "25 or three point five percent on the twenty first"),
+        ("zh", "他有25本书", "他有二十五本书"),
+    ],
+)
+def test_numbers_can_be_normalised(language, written, said):
+    assert wer.number_normalised(written, said, language, "f5") == 0 < wer.errors(written, said, language, "f5").wer
+    assert wer.number_normalised(written.replace("5", "6").replace("4", "6"), said, language, "f5") > 0
+
+
+def test_normalising_numbers_changes_nothing_else():
+    pair = "A well-known baker's shop, Mr. Grey.", "a well known bakers shop mister grey", "en"
+    assert all(wer.number_normalised(*pair, name) == wer.errors(*pair, name).wer > 0 for name in ("f5", "seedtts"))

@@ -1,7 +1,6 @@
 import json
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -21,7 +20,7 @@ from f5bench.model import card, checkpoint, flow
 from f5bench.train.batches import Plan
 from f5bench.train.muon import orthogonalise
 from f5bench.train.prepare import prepare
-from tests.support import VOCABULARY, tiny_card, write_tone
+from tests.support import VOCABULARY, tiny_card, two_processes, write_tone
 
 TEXTS = ["a boat", "two boats", "it opens", "my baker", "a well", "keep it"]
 
@@ -76,20 +75,7 @@ def test_a_killed_run_resumes_to_the_unbroken_runs_weights(cli, train):
 
 def test_two_processes_train_and_resume(cli, train):
     def launch(*words):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = str(free.getsockname()[1])
-        launcher = [
-            "-m",
-            "accelerate.commands.launch",
-            "--multi_gpu",
-            "--num_processes",
-            "2",
-            "--main_process_port",
-            port,
-        ]
-        subprocess.run(
-            [sys.executable, *launcher, "-m", "f5bench", *train, "--device", "cpu", *words], check=True, timeout=300
-        )
+        subprocess.run([*two_processes(), *train, "--device", "cpu", *words], check=True, timeout=300)
 
     launch("--updates", "3")
     launch("--updates", "6", "--resume")

@@ -1,0 +1,61 @@
+"""`compare`."""
+
+import math
+from pathlib import Path
+
+from f5bench.cli.output import print_json, print_table
+from f5bench.core import InputError, Json
+from f5bench.report import comparison, tables
+
+_VERDICTS = {"a": "A is better", "b": "B is better", None: "cannot tell"}
+
+
+def _margins(text: str) -> dict[str, float]:
+    try:
+        margins = {name.strip().lower(): float(size) for name, size in (part.split("=") for part in text.split(","))}
+    except ValueError as error:
+        raise InputError(f"--margin is written as wer=1,sim=0.01, not {text!r}") from error
+    if not all(0 <= size < math.inf for size in margins.values()):
+        raise InputError(f"a margin is a number from 0 up, unlike {text!r}")
+    return margins
+
+
+def _show(found: Json, *, gate: bool) -> None:
+    scores = [["Metric", f"A: {found['a']}", f"B: {found['b']}", "B less A", "", *["Margin", "Gate"] * gate]]
+    moved = [["Moved most", "Metric", "A", "B", "Text"]]
+    for name, metric in found["metrics"].items():
+        shown = f"{{:.{tables.digits(name)}f}}".format
+        difference = tables.score({key.replace("difference", name): value for key, value in metric.items()}, name)
+        held = [f"{metric['margin']:g}", "passed" if metric["passed"] else "failed"] * gate
+        scores.append(
+            [name.upper(), shown(metric["a"]), shown(metric["b"]), difference, _VERDICTS[metric["better"]], *held]
+        )
+        moved += [
+            [row["id"], name.upper(), shown(row["a"]), shown(row["b"]), row["text"][:60]] for row in metric["moved"]
+        ]
+    notes = [
+        f"Paired on {found['utterances']} utterances of {found['testset']}, 95% intervals over {found['resampled']}."
+    ]
+    if not found["complete"]:
+        notes.append("This is not the whole of a published list.")
+    if gate and not found["passed"] and found["utterances"] < comparison.LEAST_UTTERANCES:
+        notes.append(f"Different clips pass the gate only on at least {comparison.LEAST_UTTERANCES} utterances.")
+    print_table(scores, notes)
+    changes = [[place, *(str(value)[:40] for value in sides.values())] for place, sides in found["provenance"].items()]
+    for table in (moved, [["Differs in", "A", "B"], *changes]):
+        if len(table) > 1:
+            print_table(table, justify="left")
+
+
+def compare_command(arguments: Json, words: list[str]) -> int:
+    margins, gate = _margins(arguments["margin"]) if "margin" in arguments else {}, "gate" in arguments
+    pairs = comparison.pairs(
+        Path(arguments["a"]), Path(arguments["b"]), arguments.get("pick_a"), arguments.get("pick_b")
+    )
+    compared = [comparison.compare(a, b, margins) for a, b in pairs]
+    if "json" in arguments:
+        print_json(compared)
+    else:
+        for found in compared:
+            _show(found, gate=gate)
+    return int(gate and not all(found["passed"] for found in compared))

@@ -1,0 +1,44 @@
+"""UTMOS22's strong learner, from `utmos22_strong_step7459_v1.pt`. Its attributes are named as the file names them."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from transformers import Wav2Vec2Config, Wav2Vec2Model
+
+from f5bench import weights
+from f5bench.core import InputError
+from f5bench.metrics import fairseq_names
+
+_BACKBONE = "wav2vec2."
+_LISTENER = 128  # width of each of the vectors that stand for the data's domain and the listener
+
+
+class Utmos(nn.Module):
+    def __init__(self, config: Wav2Vec2Config) -> None:
+        super().__init__()
+        self.wav2vec2 = Wav2Vec2Model(config)
+        self.domain_emb = nn.Parameter(torch.zeros(1, _LISTENER))
+        self.judge_emb = nn.Parameter(torch.zeros(1, _LISTENER))
+        self.blstm = nn.LSTM(config.hidden_size + 2 * _LISTENER, 512, batch_first=True, bidirectional=True)
+        self.projection = nn.Sequential(nn.Linear(1024, 2048), nn.ReLU(), nn.Linear(2048, 1))
+
+    def forward(self, waves: Tensor) -> Tensor:
+        """(batch, samples) at 16 kHz and at their own level, to (batch, 1) on the scale from 1 to 5."""
+        states = self.wav2vec2(waves).last_hidden_state
+        listener = torch.cat([self.domain_emb, self.judge_emb], 1).expand(*states.shape[:2], -1)
+        return 3 + 2 * self.projection(self.blstm(torch.cat([states, listener], 2))[0]).mean(1)
+
+
+def _our_name(name: str) -> str:
+    return _BACKBONE + fairseq_names.renamed(name.removeprefix(_BACKBONE)) if name.startswith(_BACKBONE) else name
+
+
+def load(path: Path) -> Utmos:
+    stored = weights.read(path)
+    if (first := stored.get(f"{_BACKBONE}encoder.layers.0.fc1.weight")) is None:
+        raise InputError(f"{path} is not UTMOS22's strong learner: it holds no wav2vec 2.0 encoder")
+    layers = sum(name.endswith(".fc1.weight") for name in stored)
+    network = Utmos(Wav2Vec2Config(intermediate_size=len(first), num_hidden_layers=layers))
+    weights.load(network, {_our_name(name): value for name, value in stored.items()}, path)
+    return network

@@ -1,0 +1,74 @@
+"""CSV, LaTeX, and the metrics that DVC compares."""
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from f5bench import store
+from f5bench.core import Json, Result
+from f5bench.report import notes, results, tables
+from f5bench.report.standings import Board
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+)
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def _write_csv(path: Path, columns: Iterable[str], rows: Iterable[Json]) -> None:
+    names = list(dict.fromkeys(columns))
+    with store.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_inert, names))
+        writer.writerows([_inert(row.get(name)) for name in names] for row in rows)
+
+
+def escape_latex(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)
+
+
+def _latex(board: Board) -> str:
+    header, *body = (" & ".join(map(escape_latex, row)) + r" \\" for row in tables.main(board))
+    caption = escape_latex(" ".join([f"{board.name}.", *notes.caveats(board)]))
+    return "\n".join(
+        [
+            r"\begin{table*}",
+            r"\centering",
+            rf"\caption{{{caption}}}",
+            r"\resizebox{\linewidth}{!}{%",
+            rf"\begin{{tabular}}{{l{'r' * (len(tables.main(board)[0]) - 1)}}}",
+            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table*}",
+        ]
+    )
+
+
+def write_tables(boards: Sequence[Board], folder: Path) -> None:
+    rows = [{"label": entry.label} | entry.row for board in boards for entry in board.entries]
+    _write_csv(folder / "leaderboard.csv", (key for row in rows for key in row), rows)
+    store.write(
+        folder / "leaderboard.tex", "\n\n".join(["% Needs booktabs and graphicx.", *map(_latex, boards)]) + "\n"
+    )
+    metrics = {
+        board.name + ("" if board.first.testset["complete"] else " (no whole published list)"): {
+            entry.label: {name: entry.row[name] for name in (*board.metrics, "rtf") if entry.row[name] is not None}
+            for entry in board.entries
+        }
+        for board in boards
+    }
+    store.write(folder / "metrics.json", json.dumps(metrics, ensure_ascii=False, indent=1) + "\n")
+
+
+def write_utterances(scored: Sequence[Result], out: Path) -> None:
+    settings = [results.setting(result) for result in scored]
+    columns = (key for setting, result in zip(settings, scored, strict=True) for key in setting | result.rows[0])
+    rows = (setting | row for setting, result in zip(settings, scored, strict=True) for row in result.rows)
+    _write_csv(out / "utterances.csv", columns, rows)

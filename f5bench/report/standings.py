@@ -1,0 +1,118 @@
+"""From results to leaderboards: seeds pooled, intervals, and ranks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
+
+from f5bench import store
+from f5bench.core import Json, Result, Sampling
+from f5bench.report import figures, results
+from f5bench.report.statistics import Bootstrap, Figure
+
+AXES = tuple(name for name in results.SAMPLING_KEYS if name != "seed")
+REFERENCES = ("ground-truth", "resynthesis")
+_DEFAULT = asdict(Sampling())
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One system at one setting, under all its seeds."""
+
+    results: list[Result]
+    figures: dict[str, Figure]
+    row: Json  # as `results.table` gives, with `seeds` for `seed`, and ranks
+
+    @property
+    def first(self) -> Result:
+        return self.results[0]
+
+    @property
+    def is_reference(self) -> bool:
+        return self.first.identity.get("kind") in REFERENCES
+
+    def setting(self, leave_out: Sequence[str] = ()) -> str:
+        """The steps, and whatever else is not the default."""
+        shown = [name for name in AXES if name == "nfe" or self.row[name] != _DEFAULT[name]]
+        values = {name: self.row[name] for name in shown if name not in leave_out and self.row[name] is not None}
+        return " ".join(f"{name} {value if isinstance(value, str) else f'{value:g}'}" for name, value in values.items())
+
+    @property
+    def label(self) -> str:
+        return f"{self.first.system} {self.setting()}".strip()
+
+
+@dataclass(frozen=True)
+class Board:
+    """Entries that share a test set and judges: the references, then the rest from best to worst."""
+
+    name: str
+    entries: list[Entry]
+    resampled: dict[str, Bootstrap]  # for each metric, a figure for each entry
+    times: Sequence[Json]
+
+    @property
+    def first(self) -> Result:
+        return self.entries[0].first
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.first.judges)
+
+    def sign(self, metric: str) -> int:
+        """Times this, a lower figure is a better one."""
+        return -1 if self.first.judges[metric]["higher_is_better"] else 1
+
+    def title(self, metric: str) -> str:
+        if metric != "wer":
+            return metric.upper()
+        return "CER %" if self.first.testset["language"] == "zh" else "WER %"
+
+
+def boards(scored: Sequence[Result], times: Sequence[Json] = ()) -> list[Board]:
+    grouped: dict[str, dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in scored:
+        setting = result.system, result.sampling and replace(result.sampling, seed=0)
+        grouped[store.fingerprint(result.testset, result.judges)][setting].append(result)
+    entries = [[_entry(seeds, times) for seeds in group.values()] for group in grouped.values()]
+    names = [group[0].first.testset["name"] for group in entries]
+    return [
+        _board(name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})", group, times)
+        for at, (name, group) in enumerate(zip(names, entries, strict=True))
+    ]
+
+
+def _entry(seeds: list[Result], times: Sequence[Json]) -> Entry:
+    by_seed = {result.sampling.seed if result.sampling else 0: result.rows for result in seeds}
+    rows = results.table(seeds, times)
+    row = {key: value for key, value in rows[0].items() if key != "seed"}
+    row["seeds"] = len(seeds) if seeds[0].sampling else None
+    row |= {key: sum(each[key] for each in rows) for key in ("expected", "scored", "silent")}
+    row |= {key: fmean(each[key] for each in rows) for key in ("rtf", "latency_rtf") if all(r.get(key) for r in rows)}
+    return Entry(seeds, figures.of(by_seed, seeds[0].judges), row)
+
+
+def _board(name: str, entries: list[Entry], times: Sequence[Json]) -> Board:
+    board = Board(name, entries, {}, times)
+    if not board.metrics:
+        return board
+    keys = [(entry, figure) for entry in entries for figure in entry.figures]
+    everything = figures.resample([entry.figures[figure] for entry, figure in keys], board.first.rows)
+    places = {key: at for at, key in enumerate(keys)}
+    for entry in entries:
+        entry.row.update(figures.with_intervals(entry.figures, everything[[places[entry, f] for f in entry.figures]]))
+
+    def place(entry: Entry) -> list[float]:
+        if entry.is_reference:
+            return [REFERENCES.index(entry.first.identity["kind"])]
+        return [len(REFERENCES), *(board.sign(metric) * entry.row[metric] for metric in board.metrics)]
+
+    entries[:] = sorted(entries, key=place)
+    ranked = [at for at, entry in enumerate(entries) if not entry.is_reference]
+    for metric in board.metrics:
+        board.resampled[metric] = everything[[places[entry, metric] for entry in entries]]
+        if len(ranked) > 1:
+            ranks = board.resampled[metric][ranked].ranks(higher_is_better=board.sign(metric) < 0)
+            for at, rank in zip(ranked, ranks, strict=True):
+                entries[at].row[f"{metric}_rank"] = rank
+    return board

@@ -1,0 +1,19 @@
+# The stages that the `nano` profile needs before training. DVC runs them only for a profile that reads their outputs.
+stages:
+  align:
+    wdir: ..
+    cmd:
+      - python -m recipes.public_data data/public
+      - python -m recipes.nano_durations data/public data/aligned
+    deps: [recipes/nano_durations.py]
+    outs:
+      - data/aligned: {cache: false}
+
+  ecapa:
+    wdir: ..
+    cmd:
+      - python -m recipes.public_data data/public
+      - python -m recipes.ecapa_nano data/public models/ecapa_nano.safetensors
+    deps: [recipes/ecapa_nano.py]
+    outs:
+      - models/ecapa_nano.safetensors: {cache: false}

@@ -1,0 +1,76 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from f5bench.cli import main
+from f5bench.core import Sampling
+from f5bench.report import results
+from tests.report.made_up import JUDGES, result
+
+
+def gate(a, b, *options):
+    for folder, scored in {"a": a, "b": b}.items():
+        results.save(scored if isinstance(scored, list) else [scored], Path(folder), None)
+    return main(["compare", "a", "b", "--gate", *options])
+
+
+@pytest.mark.parametrize(
+    ("changes", "status"),
+    [({}, 0), ({"sim": 0.65, "slips": 0.1}, 0), ({"sim": 0.595}, 0), ({"sim": 0.58}, 1), ({"slips": 0.4}, 1)],
+)
+def test_the_gate_holds_b_to_the_margins(changes, status, cli):
+    assert gate(result("a", cases=600), result("b", cases=600, **changes)) == status
+
+
+def test_the_gate_needs_evidence_unless_the_clips_are_the_same(cli):
+    few = result(cases=1)
+    assert gate(few, few) == 0
+    assert gate(few, result("b", cases=1)) == 1
+    assert gate(result("a", cases=10, slips=0), result("b", cases=10, slips=0, sim=0.9)) == 1
+    assert gate(result("a", cases=30), result("b", cases=30)) == 1
+    assert main(["compare", "a", "b", "--gate", "--margin", "wer=5,sim=0.05"]) == 0
+
+
+def test_a_comparison_says_what_moved_and_what_differs(cli):
+    worse = result(sampling=Sampling(8), sim=0.5, precision="int8")
+    worse.rows[7]["wer"] = 3.0
+    gate(result(), worse)
+    [found] = cli.json("compare", "a", "b")
+    sim = found["metrics"]["sim"]
+    assert (sim["better"], found["metrics"]["wer"]["moved"][0]["id"]) == ("a", "case-7")
+    assert -0.11 < sim["difference_low"] < sim["difference"] < sim["difference_high"] < -0.09
+    assert found["provenance"] == {"nfe": {"a": 32, "b": 8}, "precision": {"a": None, "b": "int8"}}
+    assert "A is better" in cli("compare", "a", "b").out
+
+
+def test_sweeps_are_paired_by_setting_or_picked(cli):
+    sweep = [result(kind="ground-truth"), *(result("m", Sampling(nfe, seed=seed)) for nfe in (4, 8) for seed in (0, 1))]
+    assert gate(sweep, sweep) == 0
+    assert {(found["a"], found["b"]) for found in cli.json("compare", "a", "b")} == {("m nfe 4",) * 2, ("m nfe 8",) * 2}
+    assert len(cli.json("compare", "a", "b", "--pick-a", "m nfe 8", "--pick-b", "m nfe 4")) == 1
+    assert "'m nfe 4'" in cli.error("compare", "a", "b", "--pick-a", "m nfe 8")
+    assert "choose from" in cli.error("compare", "a", "b", "--pick-a", "m nfe 9")
+
+
+@pytest.mark.parametrize(
+    ("other", "options", "cause"),
+    [
+        (result(testset={"digest": "1"}), (), "prompts differ"),
+        (replace(result(), judges={"sim": JUDGES["sim"]}), (), "they differ in wer"),
+        (replace(result(), judges=JUDGES | {"sim": JUDGES["sim"] | {"model": "other"}}), (), "sim model"),
+        (result(), ("--margin", "1"), "wer=1,sim=0.01"),
+        (result(), ("--margin", "wer=nan"), "from 0 up"),
+        (result(), ("--margin", "cer=1"), "choose from wer"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused(other, options, cause, cli):
+    assert gate(result(), other, *options) == 2
+    assert cause in cli.capsys.readouterr().err
+
+
+def test_one_step_of_the_bundled_model_is_worse_than_sixteen(cli):
+    for nfe in (1, 16):
+        cli("eval", "--testset", "mini", "--limit", 3, "--metrics", "sim", "--nfe", nfe, "--out", nfe)
+    assert main(["compare", "16", "16", "--gate"]) == 0
+    assert cli.json("compare", "16", "1")[0]["metrics"]["sim"]["difference"] < -0.05

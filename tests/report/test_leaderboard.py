@@ -1,0 +1,117 @@
+import csv
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from f5bench import report
+from f5bench.core import Sampling
+from f5bench.report import cheapest, exports, markdown, published, standings
+from tests.report.made_up import JUDGES, result
+
+
+def board_of(*results, times=()):
+    [board] = standings.boards(results, times)
+    return board
+
+
+def test_seeds_are_pooled_and_references_are_not_ranked():
+    seeds = [result(sampling=Sampling(seed=seed)) for seed in range(3)]
+    board = board_of(result("bad", slips=0.9), *seeds, result("truth", slips=0, kind="ground-truth"), result("twin"))
+    rows = {entry.label: entry.row for entry in board.entries}
+    assert [entry.label for entry in board.entries][::3] == ["truth", "bad nfe 32"]
+    assert {label: row.get("wer_rank") for label, row in rows.items()} == {
+        "truth": None,
+        "f5 nfe 32": 1,
+        "twin nfe 32": 1,
+        "bad nfe 32": 3,
+    }
+    assert rows["f5 nfe 32"]["wer"] == pytest.approx(sum(one.summary["wer"] for one in seeds) / 3)
+    assert (rows["f5 nfe 32"]["seeds"], rows["f5 nfe 32"]["scored"]) == (3, 600)
+
+
+def test_other_judges_or_lists_never_share_a_ranking():
+    other_judge = replace(result("b"), judges=JUDGES | {"sim": {"judge": "other", "higher_is_better": True}})
+    boards = standings.boards([result("a"), other_judge, result("c", testset={"digest": "1"})])
+    assert len({board.name for board in boards}) == 3
+
+
+def test_published_figures_stand_only_beside_the_same_measurement():
+    def beside(one, times=()):
+        return [row[1:2] + row[3:] for row in published.table(board_of(one, times=times))[1:]]
+
+    ours = result(published="F5TTS_Base", sim=0.7)
+    assert beside(ours) == [
+        ["WER %", "2.42", f"{ours.summary['wer'] - 2.42:+.2f}", "arXiv:2410.06885 Table 1"],
+        ["SIM", "0.66", f"{ours.summary['sim'] - 0.66:+.3f}", "arXiv:2410.06885 Table 1"],
+    ]
+    assert [row[1] for row in beside(result(kind="ground-truth"))] == ["2.23", "0.69"]
+    assert len(beside(replace(ours, judges=JUDGES | {"wer": JUDGES["wer"] | {"judge": "openai/whisper-base"}}))) == 1
+    timed = vars(Sampling()) | {"system": "f5", "rtf": 0.2, "model_only": True, "seconds": 10}
+    assert beside(ours, [timed | {"hardware": "NVIDIA GeForce RTX 3090"}])[-1][:3] == ["RTF", "0.31", "-0.110"]
+    assert beside(ours, [timed | {"hardware": "NVIDIA H100"}]) == beside(ours)
+    for other in (
+        result("F5TTS_Base"),
+        result(published="F5TTS_v1_Base"),
+        result(published="F5TTS_Base", testset={"complete": False}),
+        result(published="F5TTS_Base", sampling=Sampling(cfg=1)),
+        result(published="F5TTS_Base", vocoder={"name": "griffin_lim"}),
+    ):
+        assert not beside(other)
+
+
+def test_the_cheapest_setting_is_named_only_if_it_is_shown():
+    def verdict(cases, *sims):
+        sweep = [result(sampling=Sampling(4 << at), slips=0.05, sim=sim, cases=cases) for at, sim in enumerate(sims)]
+        return cheapest.verdicts(board_of(*sweep))[1]
+
+    assert verdict(400, 0.5, 0.598, 0.6) == "f5: nfe 8 is the cheapest setting that is shown to be within the margins."
+    assert verdict(400, 0.5, 0.59, 0.6).endswith("cannot tell whether nfe 8 would do.")
+    assert "the data cannot tell; no setting" in verdict(10, 0.5, 0.598, 0.6)
+
+
+def test_plots_follow_the_sweep(tmp_path):
+    run = [result(f"run@{update}", Sampling(nfe), update=update, cases=20) for update in (5, 10) for nfe in (4, 8)]
+    report.write(run, tmp_path, tmp_path, None)
+    linked = re.findall(r"\((plots/.*)\)", (tmp_path / "leaderboard.md").read_text())
+    assert [name.rpartition("-")[2] for name in linked] == ["nfe.png", "speed.png", "updates.png"]
+    assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in linked)
+    (tmp_path / "plots/mine-nfe.png").write_text("a user's own file")
+    report.write(run[:1], tmp_path, tmp_path, None)
+    assert [file.name for file in (tmp_path / "plots").iterdir()] == ["mine-nfe.png"]
+
+
+@pytest.mark.parametrize(
+    "text", ["=cmd()", "</script><script>alert(1)</script>", "a | b", r"\input{x} $\bad$", '@x,\n"']
+)
+def test_names_and_transcripts_stay_text(text, tmp_path):
+    scored = [result(text, Sampling(nfe), cases=4) for nfe in (4, 8)]
+    scored[0].rows[0].update(transcript=text, text=text, wer=1.0)
+    report.write(scored, tmp_path, tmp_path, text)
+    with (
+        (tmp_path / "utterances.csv").open(newline="") as clips,
+        (tmp_path / "leaderboard.csv").open(newline="") as rows,
+    ):
+        clip, row = next(csv.DictReader(clips)), next(csv.DictReader(rows))
+    assert clip["transcript"] == row["system"] == ("'" if text[0] in "=@" else "") + text
+    assert row["sway"] == "-1.0"
+    assert (tmp_path / "listen.html").read_text().count("<script") == 2
+    page = MarkdownIt().enable("table").render((tmp_path / "leaderboard.md").read_text())
+    assert "<script" not in page
+    assert MarkdownIt().utils.escapeHtml(" ".join(text.split())) + "</td>" in page
+    assert "\\input" not in (tmp_path / "leaderboard.tex").read_text()
+
+
+@given(st.text(alphabet="a_*`|<>[]()\\&#;~!-+", min_size=1, max_size=12))
+def test_any_name_stays_text_in_a_table(name):
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(f"| {markdown.escape(name)} | b |\n|--|--|")
+    cell = next(token for token in tokens if token.type == "inline")
+    assert [(child.type, child.content) for child in cell.children] == [("text", name)]
+
+
+@given(st.text(alphabet="a\\{}$%&#_^~\n", max_size=12))
+def test_latex_gets_no_active_character(text):
+    assert not set(re.sub(r"\\text\w+?\{\}|\\[{}$%&#_]", "", exports.escape_latex(text))) - set("a ")
