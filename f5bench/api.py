@@ -37,7 +37,6 @@ def evaluate(
         models = [Cases(fspath(testset)).default_model]
     named = [fspath(item) for item in models if isinstance(item, str | PathLike)]
     own = [item for item in models if not isinstance(item, str | PathLike)]
-    options = {key: fspath(value) if isinstance(value, PathLike) else value for key, value in options.items()}
     asked = [name.strip() for item in judges if isinstance(item, str) for name in item.split(",")]
     evaluation = from_options(fspath(testset), named, folders, metrics=asked, **options)
     own_metrics = [item for item in judges if not isinstance(item, str)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import resource
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -109,3 +110,12 @@ def synchronise(on: torch.device) -> None:
 
     if on.type == "cuda":
         torch.cuda.synchronize(on)
+
+
+def peak_memory(on: torch.device) -> int:
+    """Bytes, since the process began: of tensors on a GPU, and otherwise of the whole process."""
+    import torch
+
+    if on.type == "cuda":
+        return torch.cuda.max_memory_allocated(on)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if platform.system() == "Darwin" else 1024)

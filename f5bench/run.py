@@ -73,7 +73,7 @@ def _unfinished(runs: Sequence[Run]) -> list[Run]:
     left = [run for run in runs if run.lacking()]
     for run in {(id(run.system), id(run.testset)): run for run in left}.values():
         if isinstance(run.system, FlowSystem):
-            run.system.check_text(run.testset.cases)
+            run.system.check_text((c.id, text) for c in run.testset.cases for text in (str(c.prompt_text), c.text))
     return left
 
 

@@ -12,6 +12,8 @@ from f5bench import audio, hardware, store, testsets
 from f5bench.config.evaluation import Timing
 from f5bench.core import Audio, Json, Sampling
 from f5bench.model.script import CHARACTERS_A_SECOND
+from f5bench.speak.speaker import Speaker
+from f5bench.speak.voices import Voice
 from f5bench.systems.flow import FlowSystem
 
 STAGES = ("text", "solve", "vocoder")
@@ -56,6 +58,15 @@ def trial(system: FlowSystem, timing: Timing) -> Callable[[Sampling], list[float
     return speak
 
 
+def _first_audio(system: FlowSystem, sampling: Sampling, timing: Timing) -> float:
+    """The mean wait for a stream's first part, which is its first sentence."""
+    speaker, (clip, prompt_text, text) = Speaker(system), material(timing)
+    started = time.perf_counter()
+    for _ in range(timing.runs):
+        next(speaker.stream(text, Voice(clip, prompt_text), sampling))
+    return (time.perf_counter() - started) / timing.runs
+
+
 def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
     """The RTF is a ratio of sums, over generated seconds only."""
     speak = trial(system, timing)
@@ -70,6 +81,9 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
         "rtf_least": float(each.min()),
         "rtf_most": float(each.max()),
         "stage_seconds": dict(zip(STAGES, stages.mean(0).tolist(), strict=True)),
+        "latency_seconds": {f"p{share}": float(np.percentile(stages.sum(1), share)) for share in (50, 90, 99)},
+        "first_audio_seconds": None if timing.model_only else _first_audio(system, sampling, timing),
+        "peak_memory_mb": hardware.peak_memory(system.device) / 1e6,
         **asdict(timing),
         "hardware": hardware.describe(system.device),
     }

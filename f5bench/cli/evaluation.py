@@ -101,9 +101,16 @@ def rtf_command(arguments: Json, words: list[str]) -> None:
     if as_json:
         print_json(rows)
     elif rows:
-        keys = ["system", "nfe", "sway", "cfg", "solver", "schedule", "precision", "rtf", "rtf_least", "rtf_most"]
-        header = [*(key.replace("_", " ") for key in keys), *(f"{stage} s" for stage in rows[0]["stage_seconds"])]
-        body = [[*map(tables.plain, [*map(row.get, keys), *row["stage_seconds"].values()])] for row in rows]
-        print_table(
-            [header, *body], ["{seconds:g} s after a prompt of {prompt_seconds:g} s, on {hardware}".format(**rows[0])]
-        )
+        _show_times(rows)
+
+
+def _show_times(rows: list[Json]) -> None:
+    keys = ["system", "nfe", "sway", "cfg", "solver", "schedule", "precision", "rtf", "rtf_least", "rtf_most"]
+    shown = [
+        {key.replace("_", " "): row[key] for key in keys}
+        | {f"{name} s": seconds for name, seconds in (row["stage_seconds"] | row["latency_seconds"]).items()}
+        | {"first audio s": row["first_audio_seconds"], "peak MB": round(row["peak_memory_mb"])}
+        for row in rows
+    ]
+    note = "{seconds:g} s after a prompt of {prompt_seconds:g} s, on {hardware}".format(**rows[0])
+    print_table([list(shown[0]), *([*map(tables.plain, row.values())] for row in shown)], [note])

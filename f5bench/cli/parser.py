@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser
 from f5bench.core import PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
 
 _REPEATED = ("--model", "--audio", "--overlap", "--also")
-_FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate")
+_FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence")
 
 # Each option with its placeholder and help.
 _CASES = {
@@ -87,6 +87,22 @@ _TRAINING = {
         ("VALUE", "see docs/training.md"),
     ),
 }
+_SPEAKING = (
+    _MODELS
+    | {"--model": ("NAME_OR_FILE", "a model, a checkpoint or a training run; default f5_nano")}
+    | _SWEEP
+    | {"--nfe": ("N", "steps; default 32"), "--sway": ("S", "default -1"), "--seed": ("N", "default 0")}
+    | {
+        "--asr": ("HUB_ID_OR_DIR", "transcribes what has no text; default openai/whisper-base, or -small for zh"),
+        "--lang": ("en|zh", "of what is transcribed; default en"),
+    }
+)
+_VOICES = {
+    "--ref-audio": ("FILE", "a clip of the voice, which is then called main"),
+    "--ref-text": ("TEXT", "what the clip says; default: it is transcribed"),
+    "--config": ("FILE", "one of upstream's TOML files, which may name several voices"),
+}
+_ADDRESS = {"--host": ("ADDRESS", "default 127.0.0.1"), "--port": ("N", "default 8000, or 7860 for ui")}
 _OUT = {"--out": ("DIR", "where everything is kept; for a test set, data/eval/<its name> by default")}
 _JSON = {"--json": ("", "print JSON alone")}
 _PARAMS = {"--params": ("FILE", "take every setting from this file's profile, as DVC's stages do")}
@@ -120,6 +136,43 @@ _COMMANDS = {
         | _JSON,
     ),
     "rtf": ("evaluation", "time one utterance", _MODELS | _SWEEP | _TIMING | _PARAMS | _ONE | _JSON),
+    "say": (
+        "speaking",
+        "say a text of any length",
+        {
+            "--text": ("TEXT", "[name] changes the voice"),
+            "--text-file": ("FILE", "instead of --text"),
+            "--out": ("FILE", "a .wav"),
+            "--voice": ("NAME", "ljspeech (the default), john, cori, or one of --config"),
+            **_VOICES,
+            "--seconds": ("S", "make the speech last this long"),
+            "--cross-fade": ("S", "between pieces; default 0.15"),
+            "--remove-silence": ("", "shorten pauses to half a second"),
+            "--spectrogram": ("FILE", "also draw a PNG"),
+        }
+        | _SPEAKING,
+    ),
+    "edit": (
+        "speaking",
+        "replace words in a recording",
+        {
+            "recording": ("RECORDING", "of up to 40 s"),
+            "--text": ("TEXT", "what it says; default: it is transcribed"),
+            "--new-text": ("TEXT", "all that it should say"),
+            "--spans": ("1.2-1.6,3-3.5", "the seconds to replace; default: found by aligning English text"),
+            "--out": ("FILE", "a .wav, .flac or .aiff"),
+        }
+        | {key: value for key, value in _SPEAKING.items() if key != "--speed"},
+    ),
+    "serve": ("speaking", "stream speech, as OpenAI's speech endpoint does", _ADDRESS | _VOICES | _SPEAKING),
+    "ui": (
+        "speaking",
+        "a page to compare models by ear, edit and fine-tune",
+        _ADDRESS
+        | {key: _SPEAKING[key] for key in ("--arch", "--vocab", "--precision", "--device", "--lang")}
+        | {"--model": ("NAME_OR_FILE", "offer this beside the named models; may be repeated")}
+        | {key: _JUDGES[key] for key in ("--metrics", "--asr", "--speaker")},
+    ),
     "wer": (
         "transcripts",
         "score transcripts, with no model",
@@ -158,7 +211,6 @@ def build_parser() -> ArgumentParser:
             if option in _FLAGS:
                 command.add_argument(option, action="store_true", help=text)
             else:
-                command.add_argument(
-                    option, action="append" if option in _REPEATED else "store", metavar=placeholder, help=text
-                )
+                repeated = option in _REPEATED and name not in ("say", "edit", "serve")
+                command.add_argument(option, action="append" if repeated else "store", metavar=placeholder, help=text)
     return parser

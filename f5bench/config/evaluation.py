@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, fields, replace
 from itertools import product
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +158,7 @@ def from_options(testset: str, models: list[str], folders: list[str], **options:
     values: dict[str, dict[str, Any]] = {name: {} for name in (*sections, "top")}
     for key, value in options.items():
         check_name("option", key, owners)
-        values[owners[key]][key] = value
+        values[owners[key]][key] = fspath(value) if isinstance(value, PathLike) else value
     shared = values.pop("system")
     specs = [shared | {"model": model} for model in dict.fromkeys(models)]
     for spec in specs if any(Path(model).is_file() for model in models) else []:

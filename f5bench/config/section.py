@@ -1,5 +1,6 @@
 """From plain values to a checked dataclass."""
 
+import json
 from dataclasses import fields
 from typing import Any, Self, get_origin
 
@@ -21,6 +22,14 @@ class Section:
             place = ".".join(part for part in first["loc"] if isinstance(part, str))
             given = "" if first["type"] == "missing" else f", not {first['input']!r}"
             raise InputError(f"{place}: {first['msg'][0].lower()}{first['msg'][1:]}{given}") from error
+
+    @classmethod
+    def of_json(cls, text: bytes) -> Self:
+        try:
+            values = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not JSON: {error}") from error
+        return cls.of(values)
 
     @model_validator(mode="before")
     @classmethod

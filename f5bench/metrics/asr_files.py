@@ -41,7 +41,8 @@ def locate(name: str, protocol: str = "f5") -> Located:
     converted = store.cache_folder() / "whisper" / name
     if protocol == "f5" and (converted / "model.bin").is_file():
         return Located("whisper", converted)
-    return _in_folder(_from_hub(name), protocol, converted)
+    remedy = f"save the files of {download.hub()}/{name} in a folder, and give that folder as --asr"
+    return _in_folder(from_hub(name, remedy), protocol, converted)
 
 
 def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> Located:
@@ -64,16 +65,13 @@ def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> Lo
     return Located("whisper", converted)
 
 
-def _from_hub(name: str) -> Path:
+def from_hub(name: str, remedy: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
         return Path(snapshot_download(name, allow_patterns=_ON_THE_HUB, endpoint=download.hub()))
     except Exception as error:  # the library and its HTTP client share no narrower class
-        raise InputError(
-            f"{name} cannot be had: {download.describe(error)}\n"
-            f"  save the files of {download.hub()}/{name} in a folder, and give that folder as --asr"
-        ) from error
+        raise InputError(f"{name} cannot be had: {download.describe(error)}\n  {remedy}") from error
 
 
 def _convert(source: Path, target: Path) -> None:

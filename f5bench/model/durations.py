@@ -117,3 +117,21 @@ class Durations(nn.Module):
     @torch.no_grad()
     def align(self, mel: Tensor, frames: Tensor, ids: Tensor) -> Tensor:
         return self.loss(mel, frames, ids)[1]
+
+    @torch.no_grad()
+    def around(self, mel: Tensor, hidden: Tensor, ids: Tensor) -> Tensor:
+        """Durations for one clip of which some frames are `hidden`.
+
+        Any token fits a hidden frame, so the known frames decide which tokens are left for each gap. Those share it
+        as their predicted durations do.
+        """
+        frames, free = ids.new_tensor([len(mel)]), hidden.repeat_interleave(TICKS)
+        scores = self.scores(torch.where(hidden[:, None], mel[~hidden].mean(0), mel)[None], frames, ids[None])
+        path = best_path(scores.masked_fill(free[:, None], 0), frames * TICKS, ids.new_tensor([len(ids)]))[0]
+        found, expected = torch.bincount(path[~free], minlength=len(ids)) / TICKS, self(ids[None])[0]
+        edges = F.pad(free.int(), (1, 1)).diff().nonzero().view(-1, 2).tolist()
+        for start, end in edges:
+            inside = slice(int(path[start]), int(path[end - 1]) + 1)
+            wanted = (expected[inside] - found[inside]).clamp(min=0.1)
+            found[inside] += wanted / wanted.sum() * (end - start) / TICKS
+        return found

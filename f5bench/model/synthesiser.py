@@ -10,10 +10,10 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from f5bench import hardware, store
-from f5bench.core import Audio, Sampling
+from f5bench.core import Audio, InputError, Sampling
 from f5bench.model import flow, mel, precision, script
 from f5bench.model.backbone import Backbone, Given
-from f5bench.model.durations import PAUSE_ID, Durations
+from f5bench.model.durations import PAUSE_ID, TICKS, Durations
 from f5bench.model.text import TOKENISERS, Vocabulary
 
 _PACE_LIMITS = (0.8, 1.3)  # how far the prompt's pace may shrink or stretch predicted durations
@@ -87,10 +87,24 @@ class Synthesiser:
             [item.ids for item in utterances],
             [item.durations for item in utterances if item.durations is not None],
         )
-        noise = pad_sequence(list(noises), batch_first=True).to(self.device)
-        with hardware.true_fp32():
-            mels = flow.sample(self.network, given.to(self.device), noise, sampling)
+        mels = self._solve(given, pad_sequence(list(noises), batch_first=True), sampling)
         return [whole[len(item.prompt.mel) : item.frames] for whole, item in zip(mels, utterances, strict=True)]
+
+    def infill(self, whole: Prompt, hidden: Tensor, sampling: Sampling) -> Tensor:
+        """`whole.mel` with its `hidden` frames made anew, so that it says `whole.text`."""
+        ids = torch.tensor(self.vocabulary.ids(TOKENISERS[self.arch.tokeniser](whole.text)))
+        if len(ids) >= len(hidden) * (TICKS if self.arch.durations else 1):
+            raise InputError("the new text is too long for the recording")
+        mel, hidden = whole.mel.to(self.device), hidden.to(self.device)
+        timing = self.network.durations
+        durations = [] if timing is None else [timing.around(mel, hidden, ids.to(self.device)).cpu()]
+        given = Given.of([mel * ~hidden[:, None]], [ids], durations)
+        made = self._solve(given, seeded_noise(sampling.seed, "edit", *mel.shape)[None], sampling)[0]
+        return torch.where(hidden[:, None], made, mel)
+
+    def _solve(self, given: Given, noise: Tensor, sampling: Sampling) -> Tensor:
+        with hardware.true_fp32():
+            return flow.sample(self.network, given.to(self.device), noise.to(self.device), sampling)
 
     def noise(self, utterance: Utterance, seed: int, key: str) -> Tensor:
         return seeded_noise(seed, key, utterance.frames, self.arch.mel.bands)

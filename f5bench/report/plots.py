@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _KINDS = ("nfe", "speed", "updates")
 _MOST_IN_LEGEND = 24
-_MOST_WITH_BANDS = 6
+_MOST_WITH_INTERVALS = 8
 _STAMP = "f5bench"
 
 
@@ -116,14 +116,18 @@ def _draw(board: Board, plot: Plot, file: Path, stamp: str) -> None:
 def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
     from matplotlib import colormaps, ticker
 
-    banded = len(plot.series) <= _MOST_WITH_BANDS and plot.kind != "speed"
+    uncrowded = len(plot.series) <= _MOST_WITH_INTERVALS
     styles = zip(cycle(map(colormaps["tab10"], range(10))), cycle("os^DvP<"))
     for (label, entries), (colour, marker) in zip(plot.series.items(), styles, strict=False):
         x, y = ([entry.row[key] for entry in entries] for key in (plot.x, metric))
         panel.plot(x, y, color=colour, marker=marker, linestyle="" if plot.kind == "speed" else "-", gid=label)
-        if banded:
-            ends = [[entry.row[f"{metric}_{end}"] for entry in entries] for end in ("low", "high")]
-            low, high = ([mean if end is None else end for end, mean in zip(side, y, strict=True)] for side in ends)
+        ends = [[entry.row[f"{metric}_{end}"] for entry in entries] for end in ("low", "high")]
+        low, high = ([mean if end is None else end for end, mean in zip(side, y, strict=True)] for side in ends)
+        if uncrowded and plot.kind == "speed":
+            panel.vlines(x, low, high, color=colour, alpha=0.35)
+            for entry, point in zip(entries, zip(x, y, strict=True), strict=True):
+                panel.annotate(entry.row["nfe"], point, (5, 3), textcoords="offset points", color=colour, fontsize=8)
+        elif uncrowded:
             panel.fill_between(x, low, high, color=colour, alpha=0.1, linewidth=0)
     shown = sorted((entry for entries in plot.series.values() for entry in entries), key=lambda e: e.row[plot.x])
     if plot.kind == "speed":
@@ -141,8 +145,11 @@ def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
         panel.xaxis.set_major_locator(steps if plot.kind == "nfe" else speeds)
         panel.xaxis.set_major_formatter("{x:g}")
     better = "lower" if board.sign(metric) > 0 else "higher"
-    panel.set(xlabel=plot.x_title, ylabel=f"{board.title(metric)}, {better} is better")
-    panel.set_title(board.first.judges[metric]["judge"] + ("; 95% intervals shaded" if banded else ""), fontsize=9)
+    panel.set(
+        xlabel=plot.x_title + " (each point with its NFE)" * (uncrowded and plot.kind == "speed"),
+        ylabel=f"{board.title(metric)}, {better} is better",
+    )
+    panel.set_title(board.first.judges[metric]["judge"] + "; 95% intervals" * uncrowded, fontsize=9)
     panel.grid(alpha=0.25)
 
 

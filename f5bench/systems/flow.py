@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from f5bench.systems import vocoding
 if TYPE_CHECKING:
     import torch
 
-    from f5bench.model.synthesiser import Prompt, Synthesiser
+    from f5bench.model.synthesiser import Prompt, Synthesiser, Utterance
     from f5bench.model.vocoders import Vocoder
 
 log = logging.getLogger(__name__)
@@ -91,17 +91,17 @@ class FlowSystem:
             vars(self).pop(name, None)
         self._prompt.cache_clear()
 
-    def check_text(self, cases: Sequence[Case]) -> None:
+    def check_text(self, texts: Iterable[tuple[str, str]]) -> None:
+        """`texts` each come with the id of their case, if they have one."""
         unknown: Counter[str] = Counter()
         unreadable, total = [], 0
-        for case in cases:
-            for text in (str(case.prompt_text), case.text):
-                tokens = [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
-                lacking = self.card.vocabulary.unknown(tokens)
-                unknown.update(lacking)
-                total += len(tokens)
-                if len(lacking) > len(tokens) / 2:
-                    unreadable.append(f"{case.id}: {text[:40]}")
+        for name, text in texts:
+            tokens = [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
+            lacking = self.card.vocabulary.unknown(tokens)
+            unknown.update(lacking)
+            total += len(tokens)
+            if len(lacking) > len(tokens) / 2:
+                unreadable.append(f"{name}: {text[:40]}" if name else text[:40])
         refuse(f"the vocabulary of {self.name} lacks most of these texts", unreadable)
         if unknown:
             listed = " ".join(repr(token) for token, _ in unknown.most_common(10))
@@ -114,7 +114,6 @@ class FlowSystem:
             )
 
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
-        """Batches of like length, longest first so that a lack of memory shows at once."""
         refuse(
             f"{self.name} needs the text of each prompt; there is none for", [c.id for c in cases if not c.prompt_text]
         )
@@ -130,38 +129,48 @@ class FlowSystem:
             "prompt and target together must last from {} to {} s".format(*limits),
             [f"{case.id}: {n / spec.frames_per_second:.1f} s" for case, n in frames.items() if not least <= n <= most],
         )
-        batches: list[list[Case]] = []
-        for case in sorted(cases, key=lambda case: (-frames[case], case.id)):
+        by_id = {case.id: case for case in cases}
+        return [[by_id[key] for key in batch] for batch in self.batches({case.id: frames[case] for case in cases})]
+
+    def batches(self, frames: dict[str, int]) -> list[list[str]]:
+        """Keys in batches of like length, longest first so that a lack of memory shows at once."""
+        batches: list[list[str]] = []
+        for key in sorted(frames, key=lambda key: (-frames[key], key)):
             longest = frames[batches[-1][0]] if batches else 0
             fits = bool(batches) and (len(batches[-1]) + 1) * longest <= FRAME_BUDGETS[self._kind]
-            if fits and frames[case] >= _LEAST_FILL * longest:
-                batches[-1].append(case)
+            if fits and frames[key] >= _LEAST_FILL * longest:
+                batches[-1].append(key)
             else:
-                batches.append([case])
-        return list(batches)
+                batches.append([key])
+        return batches
 
     def _encode_prompt(self, path: Path, text: str) -> Prompt:
         return self.synthesiser.prompt(audio.read(path), text)
 
     def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
-        """A batch that does not fit the GPU is halved until it does."""
+        utterance = self.synthesiser.utterance
+        items = {c.id: utterance(self._prompt(c.prompt_audio, c.prompt_text), c.text, sampling.speed) for c in cases}
+        return self.render(items, sampling)
+
+    def render(self, items: dict[str, Utterance], sampling: Sampling) -> list[Audio]:
+        """Each item's key seeds its noise. A batch that does not fit the GPU is halved until it does."""
         import torch
 
+        model, pairs = self.synthesiser, list(items.items())
         try:
-            return self._speak(cases, sampling)
+            mels = model.generate(
+                list(items.values()), [model.noise(item, sampling.seed, key) for key, item in pairs], sampling
+            )
+            for key, frames in zip(items, mels, strict=True):
+                self.check_finite(key, frames)
+            return [self.vocoder(frames, item.prompt.gain) for frames, item in zip(mels, items.values(), strict=True)]
         except torch.OutOfMemoryError as error:
-            if len(cases) == 1:
-                raise InputError(f"{self.device} has too little memory for {self.name} to say {cases[0].id}") from error
-        half = len(cases) // 2  # here, where the failed attempt's tensors are free again
-        return self.speak(cases[:half], sampling) + self.speak(cases[half:], sampling)
+            if len(pairs) == 1:
+                raise InputError(f"{self.device} has too little memory for {self.name} to say {pairs[0][0]}") from error
+        half = len(pairs) // 2  # here, where the failed attempt's tensors are free again
+        return self.render(dict(pairs[:half]), sampling) + self.render(dict(pairs[half:]), sampling)
 
-    def _speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
-        model = self.synthesiser
-        items = [model.utterance(self._prompt(c.prompt_audio, c.prompt_text), c.text, sampling.speed) for c in cases]
-        noises = [model.noise(item, sampling.seed, case.id) for item, case in zip(items, cases, strict=True)]
-        mels = model.generate(items, noises, sampling)
-        for case, frames in zip(cases, mels, strict=True):
-            if not frames.isfinite().all():
-                remedy = "" if self.precision == "fp32" else "; try --precision fp32"
-                raise InputError(f"{self.name} gave NaN for {case.id} at precision {self.precision}{remedy}")
-        return [self.vocoder(frames, item.prompt.gain) for frames, item in zip(mels, items, strict=True)]
+    def check_finite(self, key: str, frames: torch.Tensor) -> None:
+        if not frames.isfinite().all():
+            remedy = "" if self.precision == "fp32" else "; try --precision fp32"
+            raise InputError(f"{self.name} gave NaN for {key} at precision {self.precision}{remedy}")

@@ -22,7 +22,7 @@ def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
     page.goto(Path("moved/listen.html").absolute().as_uri())
 
     def ids():
-        return page.locator("tbody th small").all_inner_texts()
+        return page.locator("tbody .id").all_inner_texts()
 
     assert page.locator("thead th").all_inner_texts() == ["Text", "Prompt", "Recording", "resynthesis", "nano nfe 1"]
     assert ids() == [row["id"] for row in sorted(scored[1].rows, key=lambda row: row["sim"])]

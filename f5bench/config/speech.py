@@ -1,0 +1,90 @@
+"""The TOML files of upstream's `infer_cli`."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from f5bench import store
+from f5bench.config.section import Section
+from f5bench.core import InputError, Json
+
+
+@dataclass(frozen=True)
+class Reference(Section):
+    ref_audio: Path
+    ref_text: str = ""
+    speed: float | None = None
+
+
+@dataclass(frozen=True)
+class Script(Section):
+    model: str | None = None
+    ckpt_file: str = ""
+    vocab_file: str = ""
+    vocoder_name: str | None = None
+    device: str | None = None
+    ref_audio: str = ""
+    ref_text: str = ""
+    gen_text: str = ""
+    gen_file: str = ""
+    output_dir: str = ""
+    output_file: str = ""
+    nfe_step: int | None = None
+    cfg_strength: float | None = None
+    sway_sampling_coef: float | None = None
+    speed: float | None = None
+    fix_duration: float | None = None  # with the reference's own seconds
+    cross_fade_duration: float | None = None
+    remove_silence: bool = False
+    voices: dict[str, Reference] = field(default_factory=dict)
+
+
+# Upstream's other keys, each with the value at which it asks for nothing that f5bench lacks.
+_IDLE = {
+    "model_cfg": "",
+    "save_chunk": False,
+    "no_legacy_text": False,
+    "load_vocoder_from_local": False,
+    "target_rms": 0.1,
+}
+
+
+def read(path: Path) -> Json:
+    """The file's settings, as the arguments of `f5bench say`."""
+    try:
+        values = tomllib.loads(store.read_text(path))
+        if asked := [key for key, idle in _IDLE.items() if values.pop(key, idle) != idle]:
+            raise InputError(f"f5bench has nothing like {asked[0]}; remove it")
+        script = Script.of(values)
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+    def found(name: str | Path) -> str:
+        """Upstream's examples give paths from a folder above their own."""
+        places = (folder / name for folder in (Path(), *path.absolute().parents))
+        return str(next((place for place in places if place.is_file()), name)) if name else ""
+
+    model = "F5TTS_Base_bigvgan" if (script.model, script.vocoder_name) == ("F5TTS_Base", "bigvgan") else script.model
+    arguments = {
+        "model": found(script.ckpt_file) or model,
+        "arch": model if script.ckpt_file else None,
+        "vocab": found(script.vocab_file),
+        "vocoder": script.vocoder_name,
+        "device": script.device,
+        "ref_audio": found(script.ref_audio),
+        "ref_text": script.ref_text,
+        "text": "" if script.gen_file else script.gen_text,
+        "text_file": found(script.gen_file),
+        "out": script.output_file and str(Path(script.output_dir, script.output_file)),
+        "nfe": script.nfe_step,
+        "cfg": script.cfg_strength,
+        "sway": script.sway_sampling_coef,
+        "speed": script.speed,
+        "seconds_with_reference": script.fix_duration,
+        "cross_fade": script.cross_fade_duration,
+        "remove_silence": script.remove_silence,
+        "voices": {
+            name: (found(voice.ref_audio), voice.ref_text, voice.speed) for name, voice in script.voices.items()
+        },
+    }
+    return {key: value for key, value in arguments.items() if value not in (None, "")}

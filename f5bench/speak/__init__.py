@@ -1,0 +1,1 @@
+"""Speaking outside a benchmark: long text, several voices, editing and streaming."""

@@ -1,0 +1,63 @@
+"""Cutting and joining clips."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from f5bench.core import Audio
+
+_FRAME_SECONDS = 0.02
+_QUIET = 0.02  # of the loudest frame's level
+_LONGEST_SILENCE = 0.5  # seconds
+
+
+def _levels(clip: Audio) -> tuple[NDArray[np.float32], int]:
+    """The level of each frame, and the samples in one."""
+    size = max(round(_FRAME_SECONDS * clip.rate), 1)
+    frames = np.pad(clip.samples, (0, -len(clip.samples) % size)).reshape(-1, size)
+    return np.sqrt(np.square(frames).mean(1)), size
+
+
+def trimmed(clip: Audio, margin: float = 0.15) -> Audio:
+    """Without the silence at its ends, but for `margin` seconds."""
+    levels, size = _levels(clip)
+    loud, kept = np.flatnonzero(levels >= _QUIET * levels.max()), round(margin * clip.rate)
+    return Audio(clip.samples[max(loud[0] * size - kept, 0) : (loud[-1] + 1) * size + kept], clip.rate)
+
+
+def shortened(clip: Audio, seconds: float) -> Audio:
+    """Cut at the quietest fifth of a second that leaves from half of `seconds` to all of it."""
+    levels, size = _levels(clip)
+    most = int(seconds * clip.rate / size)
+    quietest = most // 2 + np.convolve(levels, np.ones(10), "same")[most // 2 : most].argmin()
+    return Audio(clip.samples[: quietest * size], clip.rate)
+
+
+def without_long_silences(clip: Audio) -> Audio:
+    levels, size = _levels(clip)
+    reach = np.ones(round(_LONGEST_SILENCE / _FRAME_SECONDS) | 1)
+    near_speech = np.convolve(levels >= _QUIET * levels.max(), reach)[len(reach) // 2 :][: len(levels)] > 0
+    return Audio(clip.samples[np.repeat(near_speech, size)[: len(clip.samples)]], clip.rate)
+
+
+def blend(leaving: NDArray[np.floating], entering: NDArray[np.floating]) -> NDArray[np.floating]:
+    """Two stretches of one length, faded along their first axis."""
+    share = np.linspace(0, 1, len(leaving) + 2, dtype=np.float32)[1:-1].reshape(-1, *[1] * (leaving.ndim - 1))
+    return leaving + share * (entering - leaving)
+
+
+def cross_faded(clips: Iterable[Audio], seconds: float) -> Iterator[Audio]:
+    """The clips' samples as they become final: the end of each waits for the start of the next."""
+    held = None
+    for clip in clips:
+        samples = clip.samples
+        if held is not None:
+            overlap = min(len(held.samples), len(samples))
+            before, fading = np.split(held.samples, [len(held.samples) - overlap])
+            samples = np.concatenate([before, blend(fading, samples[:overlap]), samples[overlap:]])
+        final = max(len(samples) - round(seconds * clip.rate), 0)
+        held = Audio(samples[final:], clip.rate)
+        yield Audio(samples[:final], clip.rate)
+    if held is not None:
+        yield held

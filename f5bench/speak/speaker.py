@@ -1,0 +1,170 @@
+"""A model with its voices, ready to say any text."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from f5bench import download, systems
+from f5bench.config.evaluation import Evaluation, from_options
+from f5bench.core import LANGUAGES, Audio, InputError, Sampling, check_name, look_up
+from f5bench.metrics.intelligibility import WordErrorRate
+from f5bench.model.script import CHARACTERS_A_SECOND
+from f5bench.speak import passages, sound, voices
+from f5bench.speak.voices import Voice
+from f5bench.systems.flow import FlowSystem
+
+if TYPE_CHECKING:
+    from f5bench.model.synthesiser import Utterance
+
+CROSS_FADE = 0.15  # seconds
+_TOTAL_SECONDS = 22  # of prompt and piece, as upstream
+_TIMED_SECONDS = 7  # of a piece for a model with predicted durations, which has learnt from short clips
+_FEWEST_BYTES = 10  # a published model gives a shorter text too little time, so it is slowed, as upstream does
+_PACES = (0.25, 4)  # how far a fixed length may be from the natural one
+
+
+@dataclass(frozen=True)
+class Piece:
+    voice: Voice
+    text: str
+    seconds: float | None = None
+
+
+class Speaker:
+    """`options` are those of `f5bench say`: `arch`, `vocab`, `weights`, `vocoder`, `precision`, `device`, `nfe`,
+    `sway`, `cfg`, `solver`, `schedule`, `speed`, `seed`, and `asr` and `lang` for transcribing references."""
+
+    def __init__(self, model: str | PathLike[str] | FlowSystem = "f5_nano", **options: Any) -> None:
+        named = [] if isinstance(model, FlowSystem) else [fspath(model)]
+        self._settings = from_options("mini", named, [], **options)
+        if len(settings := self._settings.sweep.settings()) > 1:
+            raise InputError("speaking takes one value of each setting; `f5bench eval` sweeps them")
+        self.sampling = settings[0]
+        self.system = model if isinstance(model, FlowSystem) else _system(self._settings)
+        self.voices = voices.bundled()
+
+    @functools.cached_property
+    def _recogniser(self) -> WordErrorRate:
+        language = self._settings.testset.lang or LANGUAGES[0]
+        asr = self._settings.judges.asr or ("openai/whisper-base" if language == "en" else "openai/whisper-small")
+        return WordErrorRate(asr, language, "f5", self._settings.device)
+
+    def transcribe(self, clip: Audio) -> str:
+        return voices.transcribe(self._recogniser, clip)
+
+    def voice(self, audio: str | PathLike[str], text: str | None = None, speed: float | None = None) -> Voice:
+        """From a reference clip, which is transcribed if `text` is not given."""
+        Sampling(speed=1 if speed is None else speed)
+        return voices.read(Path(audio), text, self.transcribe, speed)
+
+    def spelled(self, text: str) -> str:
+        return passages.spell_numbers(text) if self.system.card.vocabulary.unknown(list("0123456789")) else text
+
+    def pieces(self, text: str, voice: str | Voice | None, *, tags: bool, short_start: bool = False) -> list[Piece]:
+        """Checked, so that nothing is wrong with the text once its first piece has been said."""
+        passages.check(text)
+        known, first = dict(self.voices), next(iter(self.voices), "")
+        if isinstance(voice, Voice):
+            known[first := "main"] = voice
+        elif voice is not None:
+            check_name("voice", first := voice, known)
+        pieces: list[Piece] = []
+        for name, stretch in passages.by_voice(text, known, first) if tags else [(first, text)]:
+            own = look_up("voice", name, known)
+            own = replace(own, text=self.spelled(own.text))
+            parts = passages.split(self.spelled(stretch), self._most_bytes(own), short_start=short_start and not pieces)
+            pieces += [Piece(own, part) for part in parts]
+        passages.check("".join(piece.text for piece in pieces)[: passages.MAX_CHARACTERS])
+        texts = {piece.voice.text for piece in pieces} | {piece.text for piece in pieces}
+        self.system.check_text([("", text) for text in sorted(texts)])
+        return pieces
+
+    def _most_bytes(self, voice: Voice) -> int:
+        speed = voice.speed or self.sampling.speed
+        if self.system.card.arch.durations:
+            return max(round(_TIMED_SECONDS * CHARACTERS_A_SECOND * speed), 30)
+        return max(
+            round(len(voice.text.encode()) / voice.clip.seconds * (_TOTAL_SECONDS - voice.clip.seconds) * speed), 12
+        )
+
+    def _utterances(self, pieces: list[Piece], sampling: Sampling, first: int = 0) -> dict[str, Utterance]:
+        model, prompts, items = self.system.synthesiser, {}, {}
+        for number, piece in enumerate(pieces, first):
+            if (key := id(piece.voice.clip)) not in prompts:
+                prompts[key] = model.prompt(piece.voice.clip, piece.voice.text)
+            hurried = len(piece.text.encode()) < _FEWEST_BYTES and not model.arch.durations
+            speed = 0.3 if hurried else piece.voice.speed or sampling.speed
+            frames = piece.seconds and round(piece.seconds * model.arch.mel.frames_per_second) + 1
+            items[f"piece {number + 1}"] = model.utterance(prompts[key], piece.text, speed, int(frames or 0))
+        return items
+
+    def say(
+        self,
+        text: str,
+        voice: str | Voice | None = None,
+        *,
+        seconds: float | None = None,
+        cross_fade: float = CROSS_FADE,
+        remove_silence: bool = False,
+    ) -> Audio:
+        """`voice` is one of `self.voices` or comes from `self.voice`. `[name]` in the text changes it."""
+        if not 0 <= cross_fade <= 1:
+            raise InputError(f"the cross-fade must be from 0 to 1 s, not {cross_fade}")
+        pieces = self.pieces(text, voice, tags=True)
+        items = self._utterances(pieces, self.sampling)
+        if seconds is not None:
+            rate = self.system.card.arch.mel.frames_per_second
+            natural = np.array([item.frames - len(item.prompt.mel) for item in items.values()]) / rate
+            stretch = (seconds + cross_fade * (len(pieces) - 1)) / natural.sum()
+            if not _PACES[0] <= stretch <= _PACES[1]:
+                raise InputError(
+                    f"the text takes about {natural.sum():.1f} s, and cannot be made to last {seconds:g} s"
+                )
+            timed = [replace(piece, seconds=own * stretch) for piece, own in zip(pieces, natural, strict=True)]
+            items = self._utterances(timed, self.sampling)
+        clips: dict[str, Audio] = {}
+        for batch in self.system.batches({key: item.frames for key, item in items.items()}):
+            clips |= dict(
+                zip(batch, self.system.render({key: items[key] for key in batch}, self.sampling), strict=True)
+            )
+        parts = list(sound.cross_faded(map(clips.__getitem__, items), cross_fade))
+        whole = Audio(np.concatenate([part.samples for part in parts]), parts[0].rate)
+        return sound.without_long_silences(whole) if remove_silence else whole
+
+    def stream(
+        self, text: str, voice: str | Voice | None = None, sampling: Sampling | None = None, *, tags: bool = True
+    ) -> Iterator[Audio]:
+        """Consecutive parts of the speech. Bad input raises at once, and a part is made only when it is asked for."""
+        pieces, chosen = self.pieces(text, voice, tags=tags, short_start=True), sampling or self.sampling
+        made = (self.system.render(self._utterances([piece], chosen, at), chosen)[0] for at, piece in enumerate(pieces))
+        return sound.cross_faded(made, CROSS_FADE)
+
+    def edit(
+        self,
+        audio: str | PathLike[str],
+        out: str | PathLike[str],
+        new_text: str,
+        text: str | None = None,
+        spans: list[tuple[float, float]] | None = None,
+    ) -> list[tuple[float, float]]:
+        """Write the recording with its words changed from `text` to `new_text`. Returns the replaced spans."""
+        from f5bench.speak import editing
+
+        return editing.edit(self, Path(audio), Path(out), new_text, text, spans)
+
+
+def _system(settings: Evaluation) -> FlowSystem:
+    [(name, spec)] = settings.systems.items()
+    if not spec.is_flow or len(spec.weights) > 1:
+        raise InputError(f"speaking takes one set of a model's weights, which {name} is not")
+    download.fetch(systems.needed_downloads(name, settings))
+    system = systems.build(name, settings)[-1]  # of a training run, its last checkpoint
+    assert isinstance(system, FlowSystem)
+    return system

@@ -1,0 +1,107 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+import f5bench
+from f5bench import audio, testsets
+from f5bench.metrics import wer
+from f5bench.metrics.similarity import SpeakerSimilarity
+from f5bench.model import checkpoint
+from f5bench.speak import editing
+from tests.support import MINI, VOCABULARY, tiny_card, write_tone
+
+CASE = testsets.mini(None).cases[0]
+
+
+@pytest.fixture(scope="module")
+def speaker(whisper):
+    return f5bench.Speaker(nfe=4, asr=whisper)
+
+
+@pytest.fixture
+def published(tmp_path):
+    """The options for a model that learns its own alignment."""
+    path = tmp_path / "tiny.safetensors"
+    checkpoint.save(path, {"ema": checkpoint.load(tiny_card("v1", tmp_path)).network}, VOCABULARY)
+    return "--model", path, "--vocoder", "griffin_lim", "--nfe", 1
+
+
+def test_a_long_text_with_digits_is_understood(speaker):
+    text = "The OLD man had 25 horses, and he kept them by the river. " + CASE.text
+    assert len(speaker.pieces(text, None, tags=True)) == 2
+    assert wer.number_normalised(text, speaker.transcribe(speaker.say(text)), "en", "f5") < 0.15
+
+
+def test_a_toml_story_uses_each_voice_and_transcribes_what_lacks_text(cli, whisper):
+    Path("story.toml").write_text(
+        f'ref_audio = "{MINI}/john-prompt-0.flac"\nref_text = ""\nnfe_step = 4\noutput_file = "story.wav"\n'
+        f'gen_text = "{CASE.text} [her] {CASE.text}"\n'
+        f'[voices.her]\nref_audio = "{CASE.prompt_audio}"\nref_text = "{CASE.prompt_text}"'
+    )
+    cli("say", "--config", "story.toml", "--asr", whisper, "--spectrogram", "story.png")
+    assert Path("story.png").read_bytes().startswith(b"\x89PNG")
+    samples, judge = audio.read(Path("story.wav")).samples, SpeakerSimilarity("ecapa_nano", "cpu")
+    prompts = judge.observe([MINI / "john-prompt-0.flac", CASE.prompt_audio])
+    for own, part in enumerate([samples[:40_000], samples[-40_000:]]):
+        soundfile.write("part.wav", part, 16_000)
+        assert (
+            np.argmax([judge.score(CASE, *judge.observe([Path("part.wav")]), prompt)["sim"] for prompt in prompts])
+            == own
+        )
+
+
+def test_a_fixed_length_is_kept(cli, published):
+    cli("say", *published, "--text", "My brother keeps a boat. " * 12, "--seconds", 9, "--out", "x.wav")
+    assert audio.duration(Path("x.wav")) == pytest.approx(9, abs=0.05)
+
+
+def test_a_long_reference_is_cut_and_transcribed_again(speaker, tmp_path):
+    soundfile.write(tmp_path / "long.wav", np.tile(audio.read(CASE.recording).samples, 5), 16_000)
+    voice = speaker.voice(tmp_path / "long.wav", "Text of the whole.")
+    assert 6 <= voice.clip.seconds <= 12
+    assert "fire" in voice.text
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (("--text", " ... "), "no word"),
+        (("--text", "a" * 100_001), "the limit is 100000"),
+        (("--voice", "bob"), "choose from ljspeech, john, cori"),
+        (("--text", "[bob] Hello."), "'bob'"),
+        (("--text", "Привет"), "lacks most"),
+        (("--ref-audio", "silent.wav"), "is silent"),
+        (("--ref-audio", "x.wav"), "is a reference"),
+        (("--seconds", "600"), "cannot be made to last"),
+        (("--nfe", "4,8"), "one value"),
+    ],
+)
+def test_bad_input_gets_one_error(words, cause, cli, nano):
+    write_tone(Path("silent.wav"), level=0)
+    assert cause in cli.error("say", "--model", nano, "--text", "Hello.", "--out", "x.wav", *words)
+    assert not Path("x.wav").exists()
+
+
+def test_an_edit_finds_its_word_and_is_heard(speaker, tmp_path):
+    [(start, end)] = speaker.edit(CASE.recording, tmp_path / "new.wav", CASE.text.replace("fire", "window"), CASE.text)
+    old, new = audio.read(CASE.recording), audio.read(tmp_path / "new.wav")
+    assert "window" in speaker.transcribe(new)
+    head, tail = round((start - editing.FADE) * old.rate), round((old.seconds - end - editing.FADE) * old.rate) - 1
+    assert np.array_equal(old.samples[:head], new.samples[:head])
+    assert np.array_equal(old.samples[-tail:], new.samples[-tail:])
+    with pytest.raises(f5bench.InputError, match="does not seem to say"):
+        speaker.edit(CASE.recording, tmp_path / "new.wav", "Pick up milk.", "Pick up cheese and apples for Monday.")
+
+
+def test_given_spans_leave_every_other_sample_and_the_format(cli, published):
+    soundfile.write("in.wav", np.random.default_rng(0).uniform(-1, 1, (88_200, 2)), 44_100, "PCM_24")
+    options = ("edit", "in.wav", *published, "--new-text", "My boat.", "--out", "out.flac")
+    cli(*options, "--spans", "0-0.2,1-1.5")
+    old, new = (soundfile.read(name, dtype="int32")[0] for name in ("in.wav", "out.flac"))
+    changed = np.flatnonzero((old != new).any(1)) / 44_100
+    assert ((changed < 0.22) | ((changed >= 0.98) & (changed < 1.52))).all()
+    assert len(changed) > 0.7 * 44_100
+    assert "in order" in cli.error(*options, "--spans", "1-3")
+    assert "recording itself" in cli.error(*options, "--out", "in.wav")

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from f5bench.config import speech
+from f5bench.core import Audio, InputError
+from f5bench.speak import passages, sound
+
+
+@given(
+    st.lists(st.sampled_from(["word", " ", ". ", ", ", "你好", "。", "\n\n", "x" * 40]), max_size=40),
+    st.integers(12, 60),
+)
+def test_splitting_loses_no_word_and_keeps_to_the_size(parts, most):
+    text = "".join(parts)
+    pieces = passages.split(text, most)
+    assert all(len(piece.encode()) <= most for piece in pieces)
+    assert [*filter(str.isalnum, "".join(pieces))] == [*filter(str.isalnum, text)]
+
+
+def test_text_is_split_at_sentence_ends():
+    text = 'Mr. J. Grey paid 3.50 for it. "Why?" she asked,\nand left. 好的。走吧！'
+    assert passages.split(text, 32) == ["Mr. J. Grey paid 3.50 for it.", '"Why?" she asked, and left.', "好的。走吧！"]
+    assert passages.split("One. Two. Three.", 99, short_start=True) == ["One.", "Two. Three."]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("In 1984, 25% of 1,200", "In nineteen eighty-four, twenty-five percent of one thousand two hundred"),
+        ("$1 or $3.50 or £2.5 million", "one dollar or three dollars fifty or two point five million pounds"),
+        ("the 21st at 7:05, -3", "the twenty-first at seven oh five, minus three"),
+        ("B12 007", "B twelve zero zero seven"),
+    ],
+)
+def test_numbers_are_spelled(written, said):
+    assert passages.spell_numbers(written) == said
+
+
+@given(st.text(alphabet="0189$.,:%- sth", max_size=40))
+def test_no_digit_is_left(text):
+    assert not any(map(str.isdigit, passages.spell_numbers(text)))
+
+
+def test_tags_change_the_voice():
+    assert passages.by_voice("A [1] [Town] b. [main]", ["main", "town"], "main") == [
+        ("main", "A [1] "),
+        ("town", " b. "),
+    ]
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=6))
+def test_a_cross_fade_keeps_a_steady_level(lengths):
+    joined = np.concatenate(
+        [part.samples for part in sound.cross_faded([Audio(np.ones(n), 100) for n in lengths], 0.1)]
+    )
+    np.testing.assert_allclose(joined, 1)
+    if min(lengths) >= 10:
+        assert len(joined) == sum(lengths) - 10 * (len(lengths) - 1)
+
+
+def test_only_long_silences_are_shortened():
+    clip = Audio(np.repeat([1.0, 0, 1, 0, 1], [1000, 300, 1000, 3000, 1000]), 1000)
+    short = sound.without_long_silences(clip)
+    assert (short.samples.sum(), short.seconds) == (3000, pytest.approx(3.8, abs=0.05))
+
+
+def test_upstreams_toml_is_read_as_saved_on_windows(tmp_path):
+    (tmp_path / "examples").mkdir()
+    (tmp_path / "examples/a.wav").touch()
+    lines = [
+        'ref_audio = "examples/a.wav"',
+        'gen_text = "Hi."',
+        'gen_file = ""',
+        "sway_sampling_coef = 0",
+        "save_chunk = false",
+    ]
+    file = tmp_path / "examples/story.toml"
+    file.write_text(
+        "\n".join([*lines, "[voices.town]", 'ref_audio = "a.wav"', "speed = 0.8"]), "utf-8-sig", newline="\r\n"
+    )
+    found, clip = speech.read(file), str(tmp_path / "examples/a.wav")
+    assert (found["ref_audio"], found["text"], found["sway"], found["voices"]) == (
+        clip,
+        "Hi.",
+        0,
+        {"town": (clip, "", 0.8)},
+    )
+    for line, cause in {
+        "nfe = 3": "choose from .*nfe_step",
+        "target_rms = 0.2": "nothing like",
+        "a = ": "line 1",
+    }.items():
+        file.write_text(f"{line}\n")
+        with pytest.raises(InputError, match=cause):
+            speech.read(file)
