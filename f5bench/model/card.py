@@ -37,7 +37,7 @@ class Card:
 
 
 def model_names() -> list[str]:
-    return [*sorted(BUNDLED), *(name for name in PUBLISHED if name in download.table())]
+    return [*BUNDLED, *(name for name in PUBLISHED if name in download.table())]
 
 
 def _header(path: Path) -> Json | None:

@@ -30,7 +30,7 @@ class Change:
 
 
 def words(text: str) -> list[str]:
-    return re.findall(r"[a-z']+", "".join(letters(passages.spell_numbers(text))))
+    return re.findall(r"[a-z']+", "".join(letters(passages.spell_out(text))))
 
 
 @functools.cache
@@ -38,7 +38,8 @@ def _aligner() -> tuple[Any, dict[str, int]]:
     from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC
 
     folder = asr_files.from_hub(ALIGNER, "give the spans yourself")
-    return Wav2Vec2ForCTC.from_pretrained(folder).eval(), Wav2Vec2CTCTokenizer.from_pretrained(folder).get_vocab()
+    network = Wav2Vec2ForCTC.from_pretrained(folder, mask_time_prob=0.0)  # the file has no weights for masking
+    return network.eval(), Wav2Vec2CTCTokenizer.from_pretrained(folder).get_vocab()
 
 
 def _times(clip: Audio, said: list[str]) -> list[tuple[float, float]]:

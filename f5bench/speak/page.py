@@ -61,7 +61,11 @@ class Studio:
             rtf = (time.perf_counter() - started) / clip.seconds
             store.write(file := self._file(), audio.encode_wav(clip))
             lines = [*(_scored(judge, case, file) for judge in self.judges), f"RTF {rtf:.3g}"]
-            shown += [gr.update(visible=True), gr.update(value=str(file), label=model), "\n".join(lines)]
+            shown += [
+                gr.update(visible=True),
+                gr.update(value=str(file), label=f"{model} (synthetic)"),
+                "\n".join(lines),
+            ]
         return shown + [gr.update(visible=False), None, ""] * (_SLOTS - len(models))
 
     def edit(self, model: str, recording: str | None, text: str, new_text: str) -> tuple[str, str]:
@@ -105,14 +109,14 @@ def _plainly(action: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return action(*values)
         except InputError as error:
-            raise gr.Error(html.escape(str(error)), print_exception=False) from error
+            raise gr.Error(html.escape(str(error)), duration=None, print_exception=False) from error
 
     return run
 
 
 def _compare_tab(studio: Studio) -> gr.Dropdown:
     names, default = list(voices.bundled()), Sampling()
-    models = gr.Dropdown(studio.models, value=studio.models[:2], multiselect=True, max_choices=_SLOTS, label="Models")
+    models = gr.Dropdown(studio.models, value=studio.models[:1], multiselect=True, max_choices=_SLOTS, label="Models")
     text = gr.Textbox("The morning light came slowly over the hills.", lines=2, label="Text")
     voice = gr.Radio(names, value=names[0], label="Bundled voice (synthetic)")
     with gr.Accordion("Or a reference of your own", open=False), gr.Row():
@@ -129,9 +133,13 @@ def _compare_tab(studio: Studio) -> gr.Dropdown:
         ]
     button, slots = gr.Button("Say it", variant="primary"), []
     with gr.Row():
-        for _ in range(_SLOTS):
-            with gr.Column(visible=False) as column:
-                slots += [column, gr.Audio(interactive=False), gr.Textbox(label="Scores of this clip", lines=4)]
+        for at in range(_SLOTS):
+            with gr.Column(visible=not at) as column:
+                slots += [
+                    column,
+                    gr.Audio(label="Synthetic speech", interactive=False),
+                    gr.Textbox(label="Scores of this clip", lines=4),
+                ]
     button.click(_plainly(studio.say), [models, text, voice, upload, said, *settings], slots, concurrency_id="model")
     return models
 

@@ -15,6 +15,7 @@ _SENTENCE_END = rf"""(?<=[.!?…]){_ABBREVIATIONS}(?=\s)|(?<=[.!?…]["”’')]
 _BREAKS = (_SENTENCE_END, r"(?<=[,;:—])(?=\s)|(?<=[，；：、])", r"(?=\s)", r"(?=.)")
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
 _SIGNS = {"%": " percent", "&": " and ", "+": " plus ", "=": " equals ", "@": " at ", "°": " degrees"}
+_TITLES = {"mr": "mister", "mrs": "missus", "ms": "miz", "dr": "doctor", "prof": "professor"}
 _LONGEST_NUMBER = 15  # digits; a longer one is read out digit by digit
 
 
@@ -81,8 +82,9 @@ def _money(found: re.Match[str]) -> str:
     return f"{amount} {unit}" + (f" {int(fraction[1:])}" if fraction and int(fraction[1:]) else "")
 
 
-def spell_numbers(text: str) -> str:
-    """Digits and their signs as English words, for a vocabulary that lacks them."""
+def spell_out(text: str) -> str:
+    """Digits, signs and titles as English words, for a model that has learnt from words alone."""
+    text = re.sub(rf"(?i)\b({'|'.join(_TITLES)})\b\.?", lambda m: _TITLES.get(m[1].lower(), m[0]), text)
     text = re.sub(r"([$£€])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d+)?( (?:thousand|[mb]illion))?", _money, text)
     text = re.sub(r"\b(\d\d?):00\b", r"\1 o'clock", text)
     text = re.sub(r"\b(\d\d?):(0?)(\d\d?)\b", lambda m: f"{m[1]} {'oh ' * len(m[2])}{m[3]}", text)

@@ -65,7 +65,7 @@ class Speaker:
         return voices.read(Path(audio), text, self.transcribe, speed)
 
     def spelled(self, text: str) -> str:
-        return passages.spell_numbers(text) if self.system.card.vocabulary.unknown(list("0123456789")) else text
+        return passages.spell_out(text) if self.system.card.vocabulary.unknown(list("0123456789")) else text
 
     def pieces(self, text: str, voice: str | Voice | None, *, tags: bool, short_start: bool = False) -> list[Piece]:
         """Checked, so that nothing is wrong with the text once its first piece has been said."""

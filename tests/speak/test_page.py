@@ -20,7 +20,7 @@ def test_the_page_makes_and_plays_a_clip_edits_and_fine_tunes(whisper, page, tmp
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     served = launch(["f5_nano"], Speaker, Judges(asr=str(whisper)), "en", "cpu", "127.0.0.1", port)
-    hosts, patient = set(), {"timeout": 180_000}
+    hosts, patient = set(), {"timeout": 120_000}
     page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
     try:
         page.goto(served.local_url)
@@ -29,8 +29,9 @@ def test_the_page_makes_and_plays_a_clip_edits_and_fine_tunes(whisper, page, tmp
         page.get_by_role("button", name="Say it").click()
         scores = page.get_by_label("Scores of this clip").first
         expect(scores).to_have_value(re.compile(r"morning.*WER .*SIM .*RTF", re.DOTALL), **patient)
+        expect(page.locator("time#duration").first).not_to_have_text("0:00", timeout=30_000)
         page.get_by_role("button", name="Play", exact=True).click()
-        expect(page.locator("time#time").first).to_have_text("0:01", **patient)
+        expect(page.locator("time#time").first).not_to_have_text("0:00", timeout=30_000)
         page.screenshot(path=tmp_path / "compare.png", full_page=True)
 
         page.get_by_role("tab", name="Edit").click()

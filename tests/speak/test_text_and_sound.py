@@ -31,16 +31,16 @@ def test_text_is_split_at_sentence_ends():
         ("In 1984, 25% of 1,200", "In nineteen eighty-four, twenty-five percent of one thousand two hundred"),
         ("$1 or $3.50 or £2.5 million", "one dollar or three dollars fifty or two point five million pounds"),
         ("the 21st at 7:05, -3", "the twenty-first at seven oh five, minus three"),
-        ("B12 007", "B twelve zero zero seven"),
+        ("Mrs. B12 007", "missus B twelve zero zero seven"),
     ],
 )
 def test_numbers_are_spelled(written, said):
-    assert passages.spell_numbers(written) == said
+    assert passages.spell_out(written) == said
 
 
 @given(st.text(alphabet="0189$.,:%- sth", max_size=40))
 def test_no_digit_is_left(text):
-    assert not any(map(str.isdigit, passages.spell_numbers(text)))
+    assert not any(map(str.isdigit, passages.spell_out(text)))
 
 
 def test_tags_change_the_voice():
