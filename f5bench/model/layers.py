@@ -35,6 +35,17 @@ class Product(nn.Linear):
         return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
 
 
+class Dropout(nn.Dropout):
+    """A CPU draws PyTorch's mask one number at a time. Here each draw serves four values, 16 bits for each."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        draws = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.view(torch.int16)[: input.numel()].view(input.shape) >= int(self.p * 2**16) - 2**15
+        return input * kept.to(input.dtype).mul_(1 / (1 - self.p))
+
+
 class Modulation(nn.Linear):
     """From the time's embedding to `parts` shifts, scales and gates: (times, parts, 1, channel). Starts at zero."""
 
@@ -100,7 +111,7 @@ class Attention(nn.Module):
         self.qkv = Product(width, 3 * width)
         if has_output:
             self.out = Product(width, width)
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = Dropout(0.0)
 
     def project(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each (batch, position, head, channel)."""
@@ -132,7 +143,7 @@ class FeedForward(nn.Module):
     def __init__(self, width: int, factor: int) -> None:
         super().__init__()
         self.up = Product(width, factor * width)
-        self.dropout = nn.Dropout(0.0)
+        self.dropout = Dropout(0.0)
         self.down = Product(factor * width, width)
 
     def forward(self, x: Tensor) -> Tensor:

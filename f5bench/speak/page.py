@@ -89,7 +89,7 @@ class Studio:
         running = self.tune.process.is_alive()
         if self.tune.process.exitcode == 0 and str(self.tune.out) not in self.models:
             self.models.append(str(self.tune.out))
-        losses = pd.DataFrame(self.tune.losses(), columns=["update", "loss"])
+        losses = pd.DataFrame(self.tune.losses(), columns=["update", "loss"], dtype=float).dropna()
         return [self.tune.status(), losses, gr.update(choices=self.models), gr.Timer(active=running)]
 
 
@@ -137,7 +137,7 @@ def _compare_tab(studio: Studio) -> gr.Dropdown:
             with gr.Column(visible=not at) as column:
                 slots += [
                     column,
-                    gr.Audio(label="Synthetic speech", interactive=False),
+                    gr.Audio(label="Synthetic speech", interactive=False, buttons=["download"]),
                     gr.Textbox(label="Scores of this clip", lines=4),
                 ]
     button.click(_plainly(studio.say), [models, text, voice, upload, said, *settings], slots, concurrency_id="model")
@@ -152,7 +152,7 @@ def _edit_tab(studio: Studio) -> None:
         gr.Textbox(label="What it should say"),
     ]
     button = gr.Button("Edit it", variant="primary")
-    outputs = [gr.Audio(label="Edited", interactive=False), gr.Textbox(label="Replaced")]
+    outputs = [gr.Audio(label="Edited", interactive=False, buttons=["download"]), gr.Textbox(label="Replaced")]
     button.click(_plainly(studio.edit), inputs, outputs, concurrency_id="model")
 
 
@@ -166,7 +166,7 @@ def _tune_tab(studio: Studio, models: gr.Dropdown) -> None:
             gr.Textbox("my-voice", label="Name, for a folder in models/"),
         ]
     button, timer = gr.Button("Start", variant="primary"), gr.Timer(1, active=False)
-    status, plot = gr.Textbox(label="Status"), gr.LinePlot(x="update", y="loss", label="Loss")
+    status, plot = gr.Textbox(label="Status"), gr.LinePlot(x="update", y="loss", label="Loss", height=300)
     button.click(_plainly(studio.start), inputs, timer)
     timer.tick(studio.watch, None, [status, plot, models, timer], show_progress="hidden")
 

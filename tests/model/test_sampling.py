@@ -11,6 +11,7 @@ from f5bench import audio, hardware
 from f5bench.core import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES, Audio, InputError, Sampling
 from f5bench.model import checkpoint, flow, mel
 from f5bench.model.arch import ARCHITECTURES
+from f5bench.model.layers import Dropout
 from f5bench.model.synthesiser import Synthesiser, seeded_noise
 from f5bench.model.vocoders import GriffinLim
 from f5bench.systems.vocoding import NUMERICS_REVISION
@@ -122,3 +123,11 @@ def test_a_single_frame_can_be_vocoded():
     clip = GriffinLim(ARCHITECTURES["F5TTS_Base"].mel, CPU)(torch.zeros(1, 100))
     assert len(clip.samples) > 0
     assert np.isfinite(clip.samples).all()
+
+
+def test_dropout_keeps_its_share_and_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.1)(torch.ones(999, 201))
+    assert [float((dropped[:, at::4] == 0).float().mean()) for at in range(4)] == pytest.approx([0.1] * 4, abs=0.005)
+    assert float(dropped.mean()) == pytest.approx(1, abs=0.005)
+    assert Dropout(0.1).eval()(dropped) is dropped
