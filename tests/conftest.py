@@ -35,7 +35,7 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def whisper(tmp_path_factory):
-    """The folder of openai/whisper-tiny, converted. The only thing that the tests download."""
+    """The folder of openai/whisper-tiny, converted."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("F5BENCH_CACHE", str(tmp_path_factory.mktemp("whisper")))
         return asr_files.locate("openai/whisper-tiny").folder

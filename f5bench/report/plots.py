@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _KINDS = ("nfe", "speed", "updates")
-_MOST_IN_LEGEND = 24
+_MOST_IN_LEGEND = 70  # as many as there are pairs of colour and marker
 _MOST_WITH_INTERVALS = 8
 _STAMP = "f5bench"
 
@@ -149,7 +149,7 @@ def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
         xlabel=plot.x_title + " (each point with its NFE)" * (uncrowded and plot.kind == "speed"),
         ylabel=f"{board.title(metric)}, {better} is better",
     )
-    panel.set_title(board.first.judges[metric]["judge"] + "; 95% intervals" * uncrowded, fontsize=9)
+    panel.set_title(board.first.judges[metric]["judge"] + ("; 95% intervals" if uncrowded else "; intervals in the table"), fontsize=9)
     panel.grid(alpha=0.25)
 
 
