@@ -124,7 +124,7 @@ def _have(source: Source, file: str, path: Path, silent: dict[str, str]) -> None
                 if source.tree:
                     _download_tree(source, incoming)
                 else:
-                    _download(address, incoming / path.name, source.files[file], unconfirmed=source.unconfirmed)
+                    _download(address, incoming / path.name, _expected_digest(source, file))
             except Exception as error:  # the library and its HTTP client share no narrower class
                 cause = describe(error)
                 if type(error).__name__ in ("ConnectError", "ConnectTimeout"):
@@ -135,9 +135,16 @@ def _have(source: Source, file: str, path: Path, silent: dict[str, str]) -> None
         (incoming / path.name).replace(path)
 
 
-def _download(
-    address: str, path: Path, digest: str | None, *, unconfirmed: bool = False, bar: type[Any] | None = None
-) -> None:
+def _expected_digest(source: Source, file: str) -> str | None:
+    """Where the table's digest is in doubt, the hub says what its own file's is."""
+    from huggingface_hub import get_hf_file_metadata
+
+    if source.unconfirmed and source.address(file).startswith(f"{hub()}/"):
+        return get_hf_file_metadata(source.address(file)).etag
+    return source.files[file]
+
+
+def _download(address: str, path: Path, digest: str | None, bar: type[Any] | None = None) -> None:
     """`hf_hub_download` starts afresh after a kill, so this calls the function beneath it, which can resume."""
     from huggingface_hub.errors import HfHubHTTPError
     from huggingface_hub.file_download import http_get
@@ -145,14 +152,14 @@ def _download(
 
     path.parent.mkdir(parents=True, exist_ok=True)
     # Only a digest can show that two parts belong together.
-    with path.open("ab" if digest and not unconfirmed else "wb") as file:
+    with path.open("ab" if digest else "wb") as file:
         headers = build_hf_headers() if address.startswith(f"{hub()}/") else None  # the token goes nowhere else
         try:
             http_get(address, file, resume_size=file.tell(), headers=headers, tqdm_class=bar, _nb_retries=0)
         except HfHubHTTPError as error:
             if error.response.status_code != _RANGE_NOT_SATISFIABLE:  # which says that nothing was left to fetch
                 raise
-    if not _is_intact(path, digest, unconfirmed=unconfirmed):
+    if not _is_intact(path, digest):
         path.unlink()
         raise InputError("it arrived damaged (its SHA-256 differs); try again, or")
 
@@ -191,7 +198,7 @@ def describe(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0][:120]
 
 
-def _is_intact(path: Path, digest: str | None, *, unconfirmed: bool) -> bool:
+def _is_intact(path: Path, digest: str | None, *, unconfirmed: bool = False) -> bool:
     if digest in (None, store.digest(path)):
         return True
     if unconfirmed:

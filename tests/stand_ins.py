@@ -15,6 +15,11 @@ from tests.support import MINI, TINY, VOCABULARY, tiny_card, upstream_weights
 class Hub(BaseHTTPRequestHandler):
     """Serves `server.folder`, and notes each request in `server.requests`. `server.cut` ends a body early, once."""
 
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("ETag", store.digest(self.server.folder / self.path[1:]))
+        self.end_headers()
+
     def do_GET(self):
         path = unquote(urlsplit(self.path).path).lstrip("/")
         self.server.requests.append((path, dict(self.headers)))

@@ -102,3 +102,11 @@ def test_modelscope_can_be_the_source_and_gets_no_token(file, publish, server, m
     [(path, headers)] = server.requests
     assert path.startswith("models/")
     assert "secret" not in str(headers)
+
+
+def test_a_file_whose_digest_is_in_doubt_is_held_to_the_hubs(file, publish):
+    publish("model", file, unconfirmed=True, files={file.name: "0" * 64})
+    store.write(download.folder("model") / ".incoming" / file.name, b"WEIG")
+    with pytest.raises(InputError, match="arrived damaged"):
+        download.fetch_file("model")
+    assert download.fetch_file("model").read_bytes() == b"weights"

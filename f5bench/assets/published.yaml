@@ -5,7 +5,7 @@
 # tree             instead of files: this whole folder of `repo`, which is then a data set
 # url              a folder on the web, instead
 # files            each name with its SHA-256, or null where none is known; the first is the main one
-# unconfirmed      the digest was seen only on a copy, so a mismatch is a warning
+# unconfirmed      the digest was seen only on a copy, so a download is checked against the hub's, and a mismatch is a warning
 # unpack           the main file is an archive
 # arch             for a model: where it differs from the architecture of its name, such as {depth: 18}
 F5TTS_v1_Base:

@@ -21,12 +21,18 @@ def _margins(text: str) -> dict[str, float]:
 
 
 def _show(found: Json, *, gate: bool) -> None:
-    scores = [["Metric", f"A: {found['a']}", f"B: {found['b']}", "B less A", "", *["Margin", "Gate"] * gate]]
+    scores = [
+        ["Metric", f"A: {found['a']}", f"B: {found['b']}", "B less A", "", *["Most loss", "Margin", "Gate"] * gate]
+    ]
     moved = [["Moved most", "Metric", "A", "B", "Text"]]
     for name, metric in found["metrics"].items():
         shown = f"{{:.{tables.digits(name)}f}}".format
         difference = tables.score({key.replace("difference", name): value for key, value in metric.items()}, name)
-        held = [f"{metric['margin']:g}", "passed" if metric["passed"] else "failed"] * gate
+        held = [
+            tables.plain(metric["most_loss"]),
+            f"{metric['margin']:g}",
+            "passed" if metric["passed"] else "failed",
+        ] * gate
         scores.append(
             [name.upper(), shown(metric["a"]), shown(metric["b"]), difference, _VERDICTS[metric["better"]], *held]
         )
@@ -38,8 +44,8 @@ def _show(found: Json, *, gate: bool) -> None:
     ]
     if not found["complete"]:
         notes.append("This is not the whole of a published list.")
-    if gate and not found["passed"] and found["utterances"] < comparison.LEAST_UTTERANCES:
-        notes.append(f"Different clips pass the gate only on at least {comparison.LEAST_UTTERANCES} utterances.")
+    if gate:
+        notes.append("The most loss allows for failures too rare to have been seen, and falls with more utterances.")
     print_table(scores, notes)
     changes = [[place, *(str(value)[:40] for value in sides.values())] for place, sides in found["provenance"].items()]
     for table in (moved, [["Differs in", "A", "B"], *changes]):

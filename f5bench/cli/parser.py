@@ -94,7 +94,7 @@ _SPEAKING = (
     | {"--nfe": ("N", "steps; default 32"), "--sway": ("S", "default -1"), "--seed": ("N", "default 0")}
     | {
         "--asr": ("HUB_ID_OR_DIR", "transcribes what has no text; default openai/whisper-base, or -small for zh"),
-        "--lang": ("en|zh", "of what is transcribed; default en"),
+        "--lang": ("en|zh", "of what is transcribed; default: that of the text"),
     }
 )
 _VOICES = {

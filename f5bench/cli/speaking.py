@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from f5bench import audio, spectrogram, store
+from f5bench import audio, spectrogram, store, testsets
 from f5bench.cli.options import required
 from f5bench.config import speech
 from f5bench.config.evaluation import Judges
@@ -85,11 +85,14 @@ def say_command(arguments: Json, words: list[str]) -> None:
     if (asked.text is None) == (asked.text_file is None):
         raise InputError("give either --text or --text-file")
     check_name("suffix for --out,", asked.out.suffix.lower(), [".wav"])
+    if asked.spectrogram:
+        check_name("suffix for --spectrogram,", asked.spectrogram.suffix.lower(), [".png"])
     passages.check(text := store.read_text(asked.text_file) if asked.text_file else str(asked.text))
     sources = [arguments.get("ref_audio"), *(voice[0] for voice in arguments.get("voices", {}).values())]
     if any(source and Path(source).resolve() == asked.out.resolve() for source in sources):
         raise InputError(f"{asked.out} is a reference; write to another file")
-    speaker, _ = _speaker(arguments)
+    unwritten = "ref_audio" in arguments and "ref_text" not in arguments
+    speaker, _ = _speaker(({"lang": "zh"} if unwritten and testsets.is_mandarin(text) else {}) | arguments)
     seconds = asked.seconds
     if seconds is None and asked.seconds_with_reference is not None:
         seconds = asked.seconds_with_reference - next(iter(speaker.voices.values())).clip.seconds

@@ -44,7 +44,9 @@ class Recogniser:
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{folder} is no Paraformer that FunASR can build: {error!r}") from error
         stored = weights.read(folder / "model.pt")
-        stored, wanted = stored.get("state_dict", stored), self.network.state_dict()
+        for wrapper in ("state_dict", "model_state_dict", "model"):
+            stored = stored.get(wrapper, stored)
+        wanted = self.network.state_dict()
         # Whatever else the file holds, such as a CTC head, served its training.
         weights.load(self.network, {name: stored[name] for name in wanted if name in stored}, folder / "model.pt")
         self.network.to(self.device).eval()

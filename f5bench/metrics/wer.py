@@ -61,7 +61,8 @@ def _numbers_alike(text: str, language: str, protocol: str) -> str:
     text = re.sub(rf"\b({_TENS})-", r"\1 ", text.lower())
     parts = re.split(r"(\$?\d+(?:,\d{3})*(?:\.\d+)?%?)", text)  # a figure keeps its own marks
     parts[::2] = [normalise(part, language, protocol) for part in parts[::2]]
-    return str(_TO_DIGITS("".join(parts).replace(",", "")))
+    text = re.sub(r"\bone\b", "1", _TO_DIGITS("".join(parts).replace(",", "")))
+    return re.sub(r"(?<=\d)(?=\d)", " ", text)  # each digit is a word, since "one two three" has become 123
 
 
 def number_normalised(reference: str, hypothesis: str, language: str, protocol: str) -> float | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from f5bench.report import statistics
-from f5bench.report.comparison import LEAST_UTTERANCES, MARGINS, describe
+from f5bench.report.comparison import MARGINS, describe, unseen_loss
 from f5bench.report.standings import Board, Entry
 
 
@@ -34,14 +34,14 @@ def verdicts(board: Board) -> list[str]:
 
 def _verdict(board: Board, places: list[int], margins: dict[str, float]) -> str:
     entries = [board.entries[at] for at in places]
-    within, beyond = np.full(len(places), len(board.first.rows) >= LEAST_UTTERANCES), np.zeros(len(places), bool)
+    within, beyond = np.ones(len(places), bool), np.zeros(len(places), bool)
     for metric, margin in margins.items():
         found = board.resampled[metric][places]
-        best = np.argmin(board.sign(metric) * found.means)
-        loss = board.sign(metric) * found.differences()[:, best]
-        radius = found.radii(statistics.LEVEL / (len(places) - 1))[:, best]  # Bonferroni's correction
-        within &= loss + radius <= margin
-        beyond |= loss - radius > margin
+        # Against every other setting, since the one that looks best may not be.
+        loss, others = board.sign(metric) * found.differences(), ~np.eye(len(places), dtype=bool)
+        radii = found.radii(statistics.LEVEL / (len(places) - 1))  # Bonferroni's correction
+        within &= (loss + np.maximum(radii, unseen_loss(metric, len(board.first.rows))) <= margin).all(1, where=others)
+        beyond |= (loss - radii > margin).any(1, where=others)
     if not within.any():
         return "the data cannot tell; no setting is shown to be within the margins."
     chosen = min((entry for entry, fits in zip(entries, within, strict=True) if fits), key=_cost)

@@ -12,8 +12,16 @@ from f5bench.report import figures, results, standings
 from f5bench.report.standings import Entry
 
 MARGINS = {"wer": 1.0, "sim": 0.01, "utmos": 0.05, "dnsmos": 0.05}
-LEAST_UTTERANCES = 20  # on fewer, two systems can agree by luck, and nothing is shown to be within a margin
+_FAILURE = {"wer": 100.0, "sim": 0.5, "utmos": 2.0, "dnsmos": 2.0}  # about what an utterance loses if it fails outright
 _MOVED = 5
+
+
+def unseen_loss(metric: str, utterances: int) -> float:
+    """What failures could cost that a sample happens to lack: by the rule of three, up to 3 in as many utterances.
+
+    An interval knows only what was seen, so a loss is never taken to be known more closely than this.
+    """
+    return 3 * _FAILURE.get(metric, 0) / utterances
 
 
 def describe(margins: dict[str, float]) -> str:
@@ -75,10 +83,10 @@ def _clips(entry: Entry) -> list[str]:
 
 
 def compare(a: Entry, b: Entry, margins: dict[str, float]) -> Json:
-    """B less A. B `passed` if on every metric the whole 95% interval of its loss lies within the margin."""
+    """B less A. B `passed` if on every metric the most that it may have lost is within the margin."""
     _check_comparable(a, b)
     for name in margins:
-        check_name("metric", name, MARGINS | a.first.judges)
+        check_name("metric", name, a.first.judges)
     rows, same = a.first.rows, _clips(a) == _clips(b) and "digest" in a.first.rows[0]
     same |= a.results == b.results
     metrics = {}
@@ -86,6 +94,7 @@ def compare(a: Entry, b: Entry, margins: dict[str, float]) -> Json:
         found = figures.resample([a.figures[name], b.figures[name]], rows)
         difference, radius = float(found.differences()[1, 0]), 0.0 if same else float(found.radii()[1, 0])
         sign, margin = -1 if judge["higher_is_better"] else 1, (MARGINS | margins).get(name, 0.0)
+        most_loss = 0.0 if same else sign * difference + max(radius, unseen_loss(name, len(rows)))
         before, after = (entry.figures[name].values.mean(0) for entry in (a, b))
         moved = [at for at in np.argsort(-np.abs(after - before), kind="stable")[:_MOVED] if after[at] != before[at]]
         metrics[name] = {
@@ -96,7 +105,8 @@ def compare(a: Entry, b: Entry, margins: dict[str, float]) -> Json:
             "difference_high": difference + radius if isfinite(radius) else None,
             "better": None if abs(difference) <= radius else "a" if sign * difference > 0 else "b",
             "margin": margin,
-            "passed": same or (len(rows) >= LEAST_UTTERANCES and sign * difference + radius <= margin),
+            "most_loss": most_loss if isfinite(most_loss) else None,
+            "passed": most_loss <= margin,
             "moved": [
                 {"id": rows[at]["id"], "text": rows[at]["text"], "a": before[at], "b": after[at]} for at in moved
             ],

@@ -12,12 +12,12 @@ EDITS = ("substitutions", "deletions", "insertions")
 FAILED_ABOVE = 0.5  # a WER
 
 
-def of(by_seed: dict[int, list[Json]], metrics: Iterable[str]) -> dict[str, Figure]:
+def of(by_seed: Sequence[list[Json]], metrics: Iterable[str], seeds: tuple[int, ...] = ()) -> dict[str, Figure]:
     """Each metric's mean over utterances, which is the papers' figure, and the details of the WER, in percent."""
-    seeds, first = tuple(by_seed), next(iter(by_seed.values()))
+    first = by_seed[0]
 
     def column(name: str) -> Array:
-        return np.array([[row.get(name) for row in rows] for rows in by_seed.values()], dtype=float)
+        return np.array([[row.get(name) for row in rows] for rows in by_seed], dtype=float)
 
     def mean(values: Array) -> Figure:
         return Figure(values, np.ones(len(first)), seeds)
@@ -57,5 +57,5 @@ def with_intervals(names: Iterable[str], found: Bootstrap) -> Json:
 
 
 def summarise(rows: list[Json], metrics: Iterable[str]) -> Json:
-    found = of({0: rows}, metrics)
+    found = of([rows], metrics)
     return {"resampled": unit(rows)} | (with_intervals(found, resample(list(found.values()), rows)) if found else {})

@@ -149,7 +149,10 @@ def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
         xlabel=plot.x_title + " (each point with its NFE)" * (uncrowded and plot.kind == "speed"),
         ylabel=f"{board.title(metric)}, {better} is better",
     )
-    panel.set_title(board.first.judges[metric]["judge"] + ("; 95% intervals" if uncrowded else "; intervals in the table"), fontsize=9)
+    panel.set_title(
+        board.first.judges[metric]["judge"] + ("; 95% intervals" if uncrowded else "; intervals in the table"),
+        fontsize=9,
+    )
     panel.grid(alpha=0.25)
 
 

@@ -3,10 +3,11 @@
 A page that is opened from a file may not read audio samples, so the spectrograms are drawn when clips are scored.
 """
 
+from contextlib import suppress
 from pathlib import Path
 
 from f5bench import audio, spectrogram, store, workers
-from f5bench.core import Json, TestSet
+from f5bench.core import InputError, Json, TestSet
 
 PICTURES = "scores/spectrograms"
 _SIZE = (240, 64)  # pixels
@@ -28,7 +29,8 @@ def keep(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
         store.write_json(_listing(out, testset.digest), {"cases": cases})
     drawn = {file.stem for file in (out / PICTURES).glob("*.jpg")}
     for digest in workers.share([digest for digest in clips if picture_name(digest) not in drawn]):
-        with store.replacing(out / PICTURES / f"{picture_name(digest)}.jpg") as partial:
+        # A recording that was not asked to be scored may be unreadable, which costs only its picture.
+        with suppress(InputError), store.replacing(out / PICTURES / f"{picture_name(digest)}.jpg") as partial:
             spectrogram.picture(audio.read(clips[digest]), *_SIZE).save(partial, "JPEG", quality=70)
 
 

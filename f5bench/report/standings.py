@@ -83,13 +83,14 @@ def boards(scored: Sequence[Result], times: Sequence[Json] = ()) -> list[Board]:
 
 
 def _entry(seeds: list[Result], times: Sequence[Json]) -> Entry:
-    by_seed = {result.sampling.seed if result.sampling else 0: result.rows for result in seeds}
+    # Our sampler draws each case's noise apart, so its seeds cannot move every utterance at once. Another's may.
+    shared = tuple(one.sampling.seed for one in seeds if one.sampling and one.identity.get("kind") != "flow")
     rows = results.table(seeds, times)
     row = {key: value for key, value in rows[0].items() if key != "seed"}
     row["seeds"] = len(seeds) if seeds[0].sampling else None
     row |= {key: sum(each[key] for each in rows) for key in ("expected", "scored", "silent")}
     row |= {key: fmean(each[key] for each in rows) for key in ("rtf", "latency_rtf") if all(r.get(key) for r in rows)}
-    return Entry(seeds, figures.of(by_seed, seeds[0].judges), row)
+    return Entry(seeds, figures.of([one.rows for one in seeds], seeds[0].judges, shared), row)
 
 
 def _board(name: str, entries: list[Entry], times: Sequence[Json]) -> Board:

@@ -22,7 +22,7 @@ class Figure:
 
     values: Array  # (seed, utterance)
     weights: Array  # (utterance,)
-    seeds: tuple[int, ...] = (0,)
+    seeds: tuple[int, ...] = ()  # those of `values`, if a seed could move every utterance at once
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,10 @@ class Bootstrap:
     means: Array  # (figure,)
     draws: Array  # (resample, figure)
     groups: int
+    worth: float  # as many groups of one size would tell as much
 
     def __getitem__(self, chosen: Sequence[int]) -> "Bootstrap":
-        return Bootstrap(self.means[list(chosen)], self.draws[:, list(chosen)], self.groups)
+        return Bootstrap(self.means[list(chosen)], self.draws[:, list(chosen)], self.groups, self.worth)
 
     def intervals(self) -> list[tuple[float, float] | None]:
         """95%. There is none where nothing varies, since an interval of no width would claim certainty."""
@@ -54,17 +55,17 @@ class Bootstrap:
         if self.groups < 2:
             return np.full((len(self.means),) * 2, np.inf)
         spread = np.stack([(self.draws - column[:, None]).std(0) for column in self.draws.T])
-        return spread * np.sqrt(self.groups / (self.groups - 1))
+        return spread * self.worth / (self.worth - 1)  # as the jackknife would: a large group pulls the mean toward it
 
     def radii(self, level: float = LEVEL) -> Array:
         """Half the width of the interval around each of `differences`."""
-        return self.errors() * special.stdtrit(max(self.groups - 1, 1), 1 - level / 2)
+        return self.errors() * special.stdtrit(max(self.worth - 1, 1), 1 - level / 2)
 
     def differing(self) -> NDArray[np.bool_]:
         """Which pairs differ, by t-tests with Holm's correction over all the pairs."""
         upper = np.triu_indices(len(self.means), 1)
         ratio = np.abs(self.differences()[upper]) / np.maximum(self.errors()[upper], 1e-9)
-        chances = 2 * special.stdtr(max(self.groups - 1, 1), -ratio)
+        chances = 2 * special.stdtr(max(self.worth - 1, 1), -ratio)
         order = np.argsort(chances)
         passed = order[np.logical_and.accumulate(chances[order] <= LEVEL / np.arange(len(order), 0, -1))]
         found = np.zeros((len(self.means),) * 2, bool)
@@ -94,18 +95,26 @@ def bootstrap(figures: Sequence[Figure], groups: Sequence[str]) -> Bootstrap:
     for index, figure in enumerate(figures):
         if len(figure.seeds) > 1 and count > 1:
             draws[:, index] += _seed_effects(sums[index], sizes[:, index]) @ [chance[seed] for seed in figure.seeds]
-    return Bootstrap(totals.sum(0) / np.maximum(sizes.sum(0), 1e-12), draws, count)
+    shares = np.bincount(member) / len(member)
+    return Bootstrap(
+        totals.sum(0) / np.maximum(sizes.sum(0), 1e-12), draws, count, (shares**2).sum() / (shares**3).sum()
+    )
 
 
 def _seed_effects(sums: Array, sizes: Array) -> Array:
     """A seed may move every utterance at once, which resampling groups cannot see.
 
     Gives each seed's offset, less the part that the groups' own noise explains. Its squares sum to the variance that
-    this adds to the mean over seeds.
+    this adds to the mean over seeds, widened as Student's t widens the normal for so few seeds.
     """
     seeds, groups = sums.shape
     centred = sums - sums.mean(0)
     offsets = centred.sum(1) / sizes.sum()
     noise = np.square(centred - offsets[:, None] * sizes).sum() * groups / (groups - 1) / sizes.sum() ** 2
     real = max(1 - noise / max(np.square(offsets).sum(), 1e-30), 0)
-    return offsets * np.sqrt(real / (seeds * (seeds - 1)))
+    return (
+        offsets
+        * np.sqrt(real / (seeds * (seeds - 1)))
+        * special.stdtrit(seeds - 1, LEVEL / 2)
+        / special.ndtri(LEVEL / 2)
+    )

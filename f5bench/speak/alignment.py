@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torchaudio.functional import forced_align, merge_tokens
 
-from f5bench import audio
+from f5bench import audio, testsets
 from f5bench.core import Audio, InputError
 from f5bench.metrics import asr_files
 from f5bench.metrics.listener import RATE_HZ, judging
@@ -65,7 +65,7 @@ def _times(clip: Audio, said: list[str]) -> list[tuple[float, float]]:
 def changes(clip: Audio, text: str, new_text: str) -> tuple[list[Change], float]:
     """Each stretch of words that differs, and the recording's characters a second."""
     old, new = words(text), words(new_text)
-    if not old or re.search(r"[\u3400-\u9fff]", text + new_text):
+    if not old or testsets.is_mandarin(text + new_text):
         raise InputError("only English is aligned; for another language, give the spans")
     differing = [op for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
     if not differing:

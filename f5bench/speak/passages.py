@@ -9,13 +9,13 @@ from f5bench.core import InputError, check_name
 
 MAX_CHARACTERS = 100_000
 _TAG = re.compile(r"\[([^\W\d]\w*)\]")
-_ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in ("Mr", "Mrs", "Ms", "Dr", "St", "Prof", "[A-Z]"))
+_TITLES = {"Mr": "mister", "Mrs": "missus", "Ms": "miz", "Dr": "doctor", "Prof": "professor"}
+_ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in (*_TITLES, "St", "[A-Z]"))
 _SENTENCE_END = rf"""(?<=[.!?…]){_ABBREVIATIONS}(?=\s)|(?<=[.!?…]["”’')])(?=\s)|(?<=[。！？])(?![”」])|(?=\n\s*\n)"""
 # Where a text is split, from the best place to the last resort.
 _BREAKS = (_SENTENCE_END, r"(?<=[,;:—])(?=\s)|(?<=[，；：、])", r"(?=\s)", r"(?=.)")
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
 _SIGNS = {"%": " percent", "&": " and ", "+": " plus ", "=": " equals ", "@": " at ", "°": " degrees"}
-_TITLES = {"mr": "mister", "mrs": "missus", "ms": "miz", "dr": "doctor", "prof": "professor"}
 _LONGEST_NUMBER = 15  # digits; a longer one is read out digit by digit
 
 
@@ -84,7 +84,7 @@ def _money(found: re.Match[str]) -> str:
 
 def spell_out(text: str) -> str:
     """Digits, signs and titles as English words, for a model that has learnt from words alone."""
-    text = re.sub(rf"(?i)\b({'|'.join(_TITLES)})\b\.?", lambda m: _TITLES.get(m[1].lower(), m[0]), text)
+    text = re.sub(rf"\b({'|'.join(_TITLES)})\.? (?=[A-Z])", lambda m: f"{_TITLES[m[1]]} ", text)
     text = re.sub(r"([$£€])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d+)?( (?:thousand|[mb]illion))?", _money, text)
     text = re.sub(r"\b(\d\d?):00\b", r"\1 o'clock", text)
     text = re.sub(r"\b(\d\d?):(0?)(\d\d?)\b", lambda m: f"{m[1]} {'oh ' * len(m[2])}{m[3]}", text)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from f5bench import download, systems
+from f5bench import download, systems, testsets
 from f5bench.config.evaluation import Evaluation, from_options
-from f5bench.core import LANGUAGES, Audio, InputError, Sampling, check_name, look_up
+from f5bench.core import Audio, InputError, Sampling, check_name, look_up
 from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.model.script import CHARACTERS_A_SECOND
 from f5bench.speak import passages, sound, voices
@@ -49,25 +48,27 @@ class Speaker:
         self.sampling = settings[0]
         self.system = model if isinstance(model, FlowSystem) else _system(self._settings)
         self.voices = voices.bundled()
+        self._recognisers: dict[str, WordErrorRate] = {}
 
-    @functools.cached_property
-    def _recogniser(self) -> WordErrorRate:
-        language = self._settings.testset.lang or LANGUAGES[0]
-        asr = self._settings.judges.asr or ("openai/whisper-base" if language == "en" else "openai/whisper-small")
-        return WordErrorRate(asr, language, "f5", self._settings.device)
-
-    def transcribe(self, clip: Audio) -> str:
-        return voices.transcribe(self._recogniser, clip)
+    def transcribe(self, clip: Audio, like: str = "") -> str:
+        """Unless `lang` is set, in the language of the text `like`."""
+        language = self._settings.testset.lang or ("zh" if testsets.is_mandarin(like) else "en")
+        if language not in self._recognisers:
+            asr = self._settings.judges.asr or ("openai/whisper-base" if language == "en" else "openai/whisper-small")
+            self._recognisers[language] = WordErrorRate(asr, language, "f5", self._settings.device)
+        return voices.transcribe(self._recognisers[language], clip)
 
     def voice(self, audio: str | PathLike[str], text: str | None = None, speed: float | None = None) -> Voice:
         """From a reference clip, which is transcribed if `text` is not given."""
         Sampling(speed=1 if speed is None else speed)
-        return voices.read(Path(audio), text, self.transcribe, speed)
+        return voices.read(Path(audio), text, lambda clip: self.transcribe(clip, text or ""), speed)
 
     def spelled(self, text: str) -> str:
         return passages.spell_out(text) if self.system.card.vocabulary.unknown(list("0123456789")) else text
 
-    def pieces(self, text: str, voice: str | Voice | None, *, tags: bool, short_start: bool = False) -> list[Piece]:
+    def pieces(
+        self, text: str, voice: str | Voice | None, speed: float, *, tags: bool, short_start: bool = False
+    ) -> list[Piece]:
         """Checked, so that nothing is wrong with the text once its first piece has been said."""
         passages.check(text)
         known, first = dict(self.voices), next(iter(self.voices), "")
@@ -79,15 +80,16 @@ class Speaker:
         for name, stretch in passages.by_voice(text, known, first) if tags else [(first, text)]:
             own = look_up("voice", name, known)
             own = replace(own, text=self.spelled(own.text))
-            parts = passages.split(self.spelled(stretch), self._most_bytes(own), short_start=short_start and not pieces)
+            parts = passages.split(
+                self.spelled(stretch), self._most_bytes(own, own.speed or speed), short_start=short_start and not pieces
+            )
             pieces += [Piece(own, part) for part in parts]
         passages.check("".join(piece.text for piece in pieces)[: passages.MAX_CHARACTERS])
         texts = {piece.voice.text for piece in pieces} | {piece.text for piece in pieces}
         self.system.check_text([("", text) for text in sorted(texts)])
         return pieces
 
-    def _most_bytes(self, voice: Voice) -> int:
-        speed = voice.speed or self.sampling.speed
+    def _most_bytes(self, voice: Voice, speed: float) -> int:
         if self.system.card.arch.durations:
             return max(round(_TIMED_SECONDS * CHARACTERS_A_SECOND * speed), 30)
         return max(
@@ -117,7 +119,7 @@ class Speaker:
         """`voice` is one of `self.voices` or comes from `self.voice`. `[name]` in the text changes it."""
         if not 0 <= cross_fade <= 1:
             raise InputError(f"the cross-fade must be from 0 to 1 s, not {cross_fade}")
-        pieces = self.pieces(text, voice, tags=True)
+        pieces = self.pieces(text, voice, self.sampling.speed, tags=True)
         items = self._utterances(pieces, self.sampling)
         if seconds is not None:
             rate = self.system.card.arch.mel.frames_per_second
@@ -142,7 +144,8 @@ class Speaker:
         self, text: str, voice: str | Voice | None = None, sampling: Sampling | None = None, *, tags: bool = True
     ) -> Iterator[Audio]:
         """Consecutive parts of the speech. Bad input raises at once, and a part is made only when it is asked for."""
-        pieces, chosen = self.pieces(text, voice, tags=tags, short_start=True), sampling or self.sampling
+        chosen = sampling or self.sampling
+        pieces = self.pieces(text, voice, chosen.speed, tags=tags, short_start=True)
         made = (self.system.render(self._utterances([piece], chosen, at), chosen)[0] for at, piece in enumerate(pieces))
         return sound.cross_faded(made, CROSS_FADE)
 

@@ -38,6 +38,8 @@ class FlowSystem:
         self.vocoder_name = vocoding.choose_vocoder(vocoder, card.arch.mel)
         self._device = hardware.choose(device)
         self._kind = self._device.partition(":")[0]
+        if (precision, self._kind, card.arch.mel.style) == ("auto", "cuda", "bigvgan"):
+            precision = "fp32"  # as upstream evaluates this variant
         self.precision = hardware.precision(precision, self._kind)
         self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
 

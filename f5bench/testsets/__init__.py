@@ -49,7 +49,7 @@ def _seedtts(download_name: str, listing: str, rows: int, data_root: Path | None
         root /= _SEEDTTS_FOLDER
     if not (root / listing).is_file():
         raise InputError(f"{root} holds no {listing}: --data-root is the folder of Seed-TTS's en/ and zh/")
-    cases = lists.read(root / listing)
+    cases = lists.read(root / listing, published=True)
     if "hard" in listing:
         cases = [replace(case, most_seconds=_MOST_HARD_SECONDS) for case in cases]
     return Listed(cases, complete=len(cases) == rows)
@@ -111,8 +111,12 @@ def _fault(prompt: Path) -> str | None:
     return f"{prompt} is silent" if audio.is_silent(clip) else None
 
 
+def is_mandarin(text: str) -> bool:
+    return bool(re.search(r"[\u3400-\u9fff]", text))
+
+
 def _language(cases: list[Case]) -> str:
-    mandarin = [case for case in cases if re.search(r"[\u3400-\u9fff]", case.text)]
+    mandarin = [case for case in cases if is_mandarin(case.text)]
     if len(mandarin) == len(cases):
         return "zh"
     if mandarin:

@@ -16,8 +16,11 @@ _MAX_ID_BYTES = 200
 _JSON_FIELDS = ("id", "text", "prompt_audio", "prompt_text", "speaker", "recording")
 
 
-def read(path: Path, data_root: Path | None = None) -> list[Case]:
-    """Audio paths are relative to `data_root` if it is given, and otherwise to the list's folder."""
+def read(path: Path, data_root: Path | None = None, *, published: bool = False) -> list[Case]:
+    """Audio paths are relative to `data_root` if it is given, and otherwise to the list's folder.
+
+    A `published` list is taken as it is, even where it looks as if a spreadsheet had saved it.
+    """
     lines = enumerate(store.read_text(path).split("\n"), 1)
     rows = [(number, line) for number, line in lines if line.replace("|", "").strip()]
     if not 0 < len(rows) <= MAX_ROWS:
@@ -28,6 +31,8 @@ def read(path: Path, data_root: Path | None = None) -> list[Case]:
     first_seen: dict[str, int] = {}
     for number, line in rows:
         try:
+            if not published and parse is not _from_json:
+                _check_unquoted(line)
             case = _checked(parse(line, root))
         except InputError as error:
             problems.append(f"line {number}: {error}")
@@ -54,9 +59,13 @@ def _fields(line: str, separator: str) -> list[str]:
     fields = [field.strip() for field in line.split(separator)]
     while not fields[-1]:
         fields.pop()
-    if quoted := next((field for field in fields if re.fullmatch(r'"(?:[^"]*"")+[^"]*"', field)), None):
-        raise InputError(f"{quoted[:40]} has a spreadsheet's doubled quotes; save the list without quoting")
     return fields
+
+
+def _check_unquoted(line: str) -> None:
+    for field in map(str.strip, re.split(r"[|\t]", line)):
+        if re.fullmatch(r'"(?:[^"]*"")+[^"]*"', field):
+            raise InputError(f"{field[:40]} has a spreadsheet's doubled quotes; save the list without quoting")
 
 
 def _path(root: Path, name: str) -> Path:

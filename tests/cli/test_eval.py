@@ -292,3 +292,10 @@ def test_a_batch_that_does_not_fit_is_split(cli, nano, monkeypatch):
     [split] = cli.json(*options, "--out", "other")
     assert max(sizes) > 1
     assert split["sim"] == pytest.approx(whole["sim"], abs=0.02)
+
+
+def test_an_unreadable_recording_that_is_not_scored_does_no_harm(cli, nano):
+    Path("empty.wav").touch()
+    Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|{CASES[0].prompt_audio}|Say this.|empty.wav")
+    options = ("--testset", "list.lst", "--model", nano, "--nfe", 1, "--speaker", "ecapa_nano")
+    assert cli.json("eval", *QUICK, *options)[0]["scored"] == 1

@@ -50,6 +50,7 @@ def test_a_bad_row_is_named(line, cause, cli):
     [
         ("en", "It cost $1,200 in 1984.", "it cost twelve hundred dollars in nineteen eighty-four"),
         ("en", "Twenty-five, or 3.5%, on the 21st!", "25 or three point five percent on the twenty first"),
+        ("en", "Count 1, 2, 5.", "count one two five"),
         ("zh", "他有25本书", "他有二十五本书"),
     ],
 )

@@ -27,9 +27,8 @@ def test_the_gate_needs_evidence_unless_the_clips_are_the_same(cli):
     few = result(cases=1)
     assert gate(few, few) == 0
     assert gate(few, result("b", cases=1)) == 1
-    assert gate(result("a", cases=10, slips=0), result("b", cases=10, slips=0, sim=0.9)) == 1
-    assert gate(result("a", cases=30), result("b", cases=30)) == 1
-    assert main(["compare", "a", "b", "--gate", "--margin", "wer=5,sim=0.05"]) == 0
+    assert gate(result("a", cases=100, slips=0), result("b", cases=100, slips=0, sim=0.9)) == 1
+    assert main(["compare", "a", "b", "--gate", "--margin", "wer=3"]) == 0
 
 
 def test_a_comparison_says_what_moved_and_what_differs(cli):
@@ -61,7 +60,7 @@ def test_sweeps_are_paired_by_setting_or_picked(cli):
         (replace(result(), judges=JUDGES | {"sim": JUDGES["sim"] | {"model": "other"}}), (), "sim model"),
         (result(), ("--margin", "1"), "wer=1,sim=0.01"),
         (result(), ("--margin", "wer=nan"), "from 0 up"),
-        (result(), ("--margin", "cer=1"), "choose from wer"),
+        (result(), ("--margin", "utmos=1"), "choose from wer"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(other, options, cause, cli):
@@ -69,8 +68,8 @@ def test_what_cannot_be_compared_is_refused(other, options, cause, cli):
     assert cause in cli.capsys.readouterr().err
 
 
-def test_one_step_of_the_bundled_model_is_worse_than_sixteen(cli):
+def test_the_gate_fails_the_bundled_model_at_one_step(cli):
     for nfe in (1, 16):
         cli("eval", "--testset", "mini", "--limit", 3, "--metrics", "sim", "--nfe", nfe, "--out", nfe)
-    assert main(["compare", "16", "16", "--gate"]) == 0
-    assert cli.json("compare", "16", "1")[0]["metrics"]["sim"]["difference"] < -0.05
+    assert [main(["compare", "16", other, "--gate"]) for other in ("16", "1")] == [0, 1]
+    assert cli.json("compare", "16", "1")[0]["metrics"]["sim"]["difference"] < -0.05  # and not only for want of data

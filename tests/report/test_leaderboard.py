@@ -68,8 +68,8 @@ def test_the_cheapest_setting_is_named_only_if_it_is_shown():
         sweep = [result(sampling=Sampling(4 << at), slips=0.05, sim=sim, cases=cases) for at, sim in enumerate(sims)]
         return cheapest.verdicts(board_of(*sweep))[1]
 
-    assert verdict(400, 0.5, 0.598, 0.6) == "f5: nfe 8 is the cheapest setting that is shown to be within the margins."
-    assert verdict(400, 0.5, 0.59, 0.6).endswith("cannot tell whether nfe 8 would do.")
+    assert verdict(900, 0.5, 0.598, 0.6) == "f5: nfe 8 is the cheapest setting that is shown to be within the margins."
+    assert verdict(900, 0.5, 0.59, 0.6).endswith("cannot tell whether nfe 8 would do.")
     assert "the data cannot tell; no setting" in verdict(10, 0.5, 0.598, 0.6)
 
 

@@ -31,6 +31,7 @@ def test_text_is_split_at_sentence_ends():
         ("In 1984, 25% of 1,200", "In nineteen eighty-four, twenty-five percent of one thousand two hundred"),
         ("$1 or $3.50 or £2.5 million", "one dollar or three dollars fifty or two point five million pounds"),
         ("the 21st at 7:05, -3", "the twenty-first at seven oh five, minus three"),
+        ("20 ms. Then", "twenty ms. Then"),
         ("Mrs. B12 007", "missus B twelve zero zero seven"),
     ],
 )
