@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 
 from f5bench import download
+from f5bench.core import InputError
 
 # Each place in DATA, with its download and its place in that archive.
 PLACES = {
@@ -19,7 +20,10 @@ PLACES = {
 
 def main(data: Path) -> None:
     lacking = {data / place: source for place, source in PLACES.items() if not (data / place).exists()}
-    download.fetch(name for name, _ in lacking.values())
+    try:
+        download.fetch(name for name, _ in lacking.values())
+    except InputError as error:
+        raise SystemExit(str(error)) from error
     for link, (name, pattern) in lacking.items():
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(next(download.fetch_file(name).glob(pattern)))
