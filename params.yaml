@@ -16,6 +16,7 @@ quick: &quick
     ground-truth: {model: ground-truth, depends: f5bench/assets/mini}
     resynthesis: {model: resynthesis, arch: f5_nano, depends: f5bench/assets/mini}
     f5_nano: {model: f5_nano, depends: f5bench/assets/f5_nano.safetensors}
+    e2_nano: {model: e2_nano, sweep: {nfe: 16}, depends: f5bench/assets/e2_nano.safetensors}
     tuned: {model: models/quick/tuned, sweep: {nfe: 4}, depends: models/quick/tuned}
 
 # The tables of the F5-TTS paper; see docs/paper.md. Needs a GPU, and about 11 GB of downloads.

@@ -12,7 +12,7 @@ from f5bench.model.arch import ARCHITECTURES, PUBLISHED, Architecture, MelSpec
 from f5bench.model.text import Vocabulary
 
 METADATA_KEY = "f5bench"
-BUNDLED = {"f5_nano": store.ASSETS / "f5_nano.safetensors"}
+BUNDLED = {name: store.ASSETS / f"{name}.safetensors" for name in ("f5_nano", "e2_nano")}
 
 
 @dataclass(frozen=True)

@@ -113,11 +113,12 @@ def test_the_pipeline_does_only_what_is_new(dvc, tmp_path):
         "judges: {asr": "judges: {metrics: sim, asr",
         "[4, 8, 16], sway: [-1, 0]": "[1]",
         "runs: 2": "runs: 1, seconds: 1",
+        "sweep: {nfe: 16}, depends": "sweep: {nfe: 1}, depends",
         "updates: 60": "updates: 1",
     }
     dvc(smaller, "repro")
     first = rows_of(tmp_path / "reports/quick")
-    assert [row["system"] for row in first] == ["ground-truth", "resynthesis", "f5_nano", "tuned@1"]
+    assert [row["system"] for row in first] == ["ground-truth", "resynthesis", "f5_nano", "e2_nano", "tuned@1"]
     assert all(row["rtf"] > 0 and row["latency_rtf"] > 0 for row in first[2:])
     assert "Running stage" not in dvc(smaller, "repro")
     smaller["[4, 8, 16], sway: [-1, 0]"] = "[1, 2]"
