@@ -65,6 +65,11 @@ def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> Lo
     return Located("whisper", converted)
 
 
+def check_language(folder: Path, language: str, *, multilingual: bool) -> None:
+    if language != "en" and not multilingual:
+        raise InputError(f"{folder} knows English only, and the speech is in {language}")
+
+
 def from_hub(name: str, remedy: str) -> Path:
     from huggingface_hub import snapshot_download
 

@@ -8,9 +8,9 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from f5bench import weights
+from f5bench.metrics.listener import RATE_HZ
 from f5bench.metrics.speechbrain_parts import ECAPA_TDNN
 
-RATE_HZ = 16_000
 BANDS = 80
 EMBEDDING = 192
 KEPT = 128  # principal directions of the embedding

@@ -11,6 +11,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from f5bench import audio, hardware
 from f5bench.core import InputError, Json
+from f5bench.metrics.asr_files import check_language
 from f5bench.metrics.listener import RATE_HZ, judging
 
 
@@ -36,8 +37,7 @@ class Recogniser:
         if report["missing_keys"]:
             raise InputError(f"{folder} lacks weights, such as {min(report['missing_keys'])}")
         multilingual = getattr(self.network.generation_config, "is_multilingual", True)
-        if language != "en" and not multilingual:
-            raise InputError(f"{folder} knows English only, and the test set's language is {language}")
+        check_language(folder, language, multilingual=multilingual)
         self._task = {"language": language, "task": "transcribe"} if multilingual else {}
         self.network.to(self.device).eval()
 

@@ -19,6 +19,7 @@ from faster_whisper.transcribe import get_compression_ratio
 from numpy.typing import NDArray
 
 from f5bench.core import InputError, Json
+from f5bench.metrics.asr_files import check_language
 
 _WINDOW = 3000  # frames of 10 ms
 _HOP = 160
@@ -77,8 +78,7 @@ class Recogniser:
         if self.model.model.n_mels != len(self.model.feature_extractor.mel_filters):
             raise InputError(f"{folder} needs the preprocessor_config.json that states its number of mel bands")
         multilingual = self.model.model.is_multilingual
-        if language != "en" and not multilingual:
-            raise InputError(f"{folder} knows English only, and the test set's language is {language}")
+        check_language(folder, language, multilingual=multilingual)
         self.tokenizer = Tokenizer(self.model.hf_tokenizer, multilingual, "transcribe", language)
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
