@@ -21,6 +21,7 @@ LANGUAGES = ("en", "zh")
 PROTOCOLS = ("f5", "seedtts")
 SCHEDULES = ("uniform", "epss")
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
+COMPILING = ("auto", "always", "never")
 MAX_STEPS = 1024
 MAX_SWAY = 2 / (math.pi - 2)  # beyond it, as below -1, the time grid stops increasing
 

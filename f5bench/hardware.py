@@ -77,6 +77,18 @@ def cpu_has(*instructions: str) -> bool:
     return any(name in _machine()["instructions"] for name in instructions)
 
 
+def has_bf16() -> bool:
+    return cpu_has("avx512_bf16", "amx_bf16")
+
+
+def has_fp16() -> bool:
+    return cpu_has("avx512_fp16", "amx_fp16")
+
+
+def has_vnni() -> bool:
+    return cpu_has("avx512_vnni", "avx_vnni")
+
+
 def precision(name: str, kind: str) -> str:
     """`auto` is fp16 on a GPU, as upstream, and bf16 on a CPU that has instructions for it."""
     check_name("precision", name, PRECISIONS)
@@ -86,7 +98,7 @@ def precision(name: str, kind: str) -> str:
         return name
     if kind == "cuda":
         return "fp16"
-    return "bf16" if cpu_has("avx512_bf16", "amx_bf16") else "fp32"
+    return "bf16" if has_bf16() else "fp32"
 
 
 def describe(on: torch.device) -> str:

@@ -67,7 +67,7 @@ def _system(run: Run, *, keep: bool) -> str:
     if not isinstance(system := run.system, FlowSystem):
         system.speak([case], Sampling())
         return "made a clip"
-    system.get_ready(case)
+    system.get_ready([case], Sampling(nfe=1))
     if not keep:
         system.release()
     return f"made a clip from its {system.card.weights} weights, in {system.precision} on {system.device}"

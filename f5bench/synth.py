@@ -75,7 +75,7 @@ class Run:
             store.write_json(self.folder / "run.json", {"system": self.system.name, **self.description, **grid})
         batches = workers.share(self.lacking())
         if batches and isinstance(self.system, FlowSystem):
-            self.system.get_ready(batches[-1][-1])
+            self.system.get_ready(self.testset.cases, self.sampling or Sampling())
         quiet = None if workers.is_first() else True
         with tqdm(desc=str(self), total=sum(map(len, batches)), unit="clip", disable=quiet) as bar:
             for batch in batches:

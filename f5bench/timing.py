@@ -17,6 +17,7 @@ from f5bench.speak.voices import Voice
 from f5bench.systems.flow import FlowSystem
 
 STAGES = ("text", "solve", "vocoder")
+_AS_IN_A_RUN_OF = 100  # utterances, which decides whether the model is compiled
 
 
 def material(timing: Timing) -> tuple[Audio, str, str]:
@@ -70,13 +71,14 @@ def _first_audio(system: FlowSystem, sampling: Sampling, timing: Timing) -> floa
 def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
     """The RTF is a ratio of sums, over generated seconds only."""
     speak = trial(system, timing)
-    speak(replace(sampling, nfe=1, schedule="uniform"))  # the same shapes, so the same kernels and memory
+    system.warm_up(speak, _AS_IN_A_RUN_OF * generated_frames(system, timing), sampling)
     stages = np.array([speak(sampling) for _ in range(timing.runs)])
     each = stages.sum(1) / (generated_frames(system, timing) / system.card.arch.mel.frames_per_second)
     return {
         "system": system.name,
         **asdict(sampling),
         "precision": system.precision,
+        "compiled": system.synthesiser.compiled,
         "rtf": float(each.mean()),
         "rtf_least": float(each.min()),
         "rtf_most": float(each.max()),
@@ -92,5 +94,5 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
 def key(system: FlowSystem, sampling: Sampling, timing: Timing) -> str:
     """A stored time holds for the same work, code and machine."""
     code = [store.digest(file) for file in sorted((store.ASSETS.parent / "model").glob("*.py"))]
-    work = system.model_identity, system.vocoder_name, asdict(replace(sampling, seed=0)), asdict(timing)
+    work = system.model_identity, system.vocoder_name, system.compile, asdict(replace(sampling, seed=0)), asdict(timing)
     return store.fingerprint(work, code, version("torch"), hardware.describe(system.device))

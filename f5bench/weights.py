@@ -2,9 +2,9 @@
 
 import pickle
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from f5bench.core import InputError, refuse
 
 _SHOWN = 4
+_Network = TypeVar("_Network", bound=nn.Module)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -48,3 +49,12 @@ def check(found: Mapping[str, Any], wanted: Mapping[str, Tensor], source: Path) 
 def load(network: nn.Module, found: Mapping[str, Any], source: Path) -> None:
     check(found, network.state_dict(), source)
     network.load_state_dict(found)
+
+
+def assemble(build: Callable[[], _Network], found: Mapping[str, Any], source: Path) -> _Network:
+    """For a large network whose whole state is stored: it draws no weights of its own, and takes `found` uncopied."""
+    with torch.device("meta"):
+        network = build()
+    check(found, wanted := network.state_dict(), source)
+    network.load_state_dict({name: tensor.to(wanted[name].dtype) for name, tensor in found.items()}, assign=True)
+    return network

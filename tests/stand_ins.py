@@ -57,16 +57,16 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
-def vocos_files(folder):
+def vocos_files(folder, width=16, inner=32, depth=2):
     import vocos
 
     parts = {
         "feature_extractor": ("feature_extractors.MelSpectrogramFeatures", {"n_mels": 100, "padding": "center"}),
         "backbone": (
             "models.VocosBackbone",
-            {"input_channels": 100, "dim": 16, "intermediate_dim": 32, "num_layers": 2},
+            {"input_channels": 100, "dim": width, "intermediate_dim": inner, "num_layers": depth},
         ),
-        "head": ("heads.ISTFTHead", {"dim": 16, "n_fft": 1024, "hop_length": 256, "padding": "center"}),
+        "head": ("heads.ISTFTHead", {"dim": width, "n_fft": 1024, "hop_length": 256, "padding": "center"}),
     }
     config = {name: {"class_path": f"vocos.{kind}", "init_args": values} for name, (kind, values) in parts.items()}
     store.write(folder / "config.yaml", json.dumps(config))

@@ -11,10 +11,12 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from f5bench import store
+from f5bench import audio, store
+from f5bench.core import Audio, Sampling
 from f5bench.model import checkpoint
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.card import Card
+from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.text import LETTERS, Vocabulary
 from tests.golden import inputs
 
@@ -61,6 +63,27 @@ def tiny_card(variant, folder):
     network.load_state_dict(weights | {"durations.length.bias": torch.ones(1)})
     checkpoint.save(path, {"ema": network}, Vocabulary(LETTERS))
     return Card(path, TINY[variant], Vocabulary(LETTERS), "ema", ours=True)
+
+
+def speak(variant, folder, batches, precision="fp32", *, compiled=False, device="cpu"):
+    """The mels of three utterances of unequal length, in `batches` of their numbers."""
+    card = tiny_card(variant, folder)
+    model = Synthesiser(checkpoint.load(card).network, card.vocabulary, torch.device(device), precision)
+    model.compiled = compiled
+    voice = audio.read(inputs.PROMPT)
+    prompts = [model.prompt(Audio(voice.samples[:size], voice.rate), "My brother") for size in (9000, 16000, 12000)]
+    items = [
+        model.utterance(*pair) for pair in zip(prompts, ["keeps a boat", "opens", "bakes a boat or two"], strict=True)
+    ]
+    noises = [model.noise(item, 0, str(index)) for index, item in enumerate(items)]
+    assert len({item.frames for item in items}) == 3
+    return torch.cat(
+        [
+            m
+            for rows in batches
+            for m in model.generate([items[i] for i in rows], [noises[i] for i in rows], Sampling(3))
+        ]
+    )
 
 
 def write_tone(path, seconds=1.0, rate=16_000, pitch=220, level=0.1, channels=1, **options):

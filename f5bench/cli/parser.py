@@ -2,7 +2,7 @@
 
 from argparse import SUPPRESS, ArgumentParser
 
-from f5bench.core import PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
+from f5bench.core import COMPILING, PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
 
 _REPEATED = ("--model", "--audio", "--overlap", "--also")
 _FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence")
@@ -25,6 +25,7 @@ _MODELS = {
     **_CHECKPOINT,
     "--vocoder": ("vocos|bigvgan|griffin_lim", "default: the model's own"),
     "--precision": ("|".join(PRECISIONS), "auto is fp16 on a GPU, and bf16 on a CPU that has it"),
+    "--compile": ("|".join(COMPILING), "auto compiles on a CPU, where that repays the wait"),
     "--device": ("auto|cpu|cuda[:N]", "default: auto"),
 }
 _SWEEP = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from f5bench import store
 from f5bench.config.section import Section
-from f5bench.core import LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling, check_device, check_name
+from f5bench.core import COMPILING, LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling, check_device, check_name
 
 MAX_SETTINGS = 2000
 GROUND_TRUTH, RESYNTHESIS = "ground-truth", "resynthesis"
@@ -73,12 +73,14 @@ class SystemSpec(Section):
     vocoder: str | None = None
     weights: tuple[str, ...] = ()
     precision: str = "auto"
+    compile: str = "auto"
     sweep: Sweep | None = None  # in place of the evaluation's
     extra: tuple[Sweep, ...] = ()  # further sweeps, for settings that are no full grid
     depends: Path | None = None
 
     def __post_init__(self) -> None:
         check_name("precision", self.precision, PRECISIONS)
+        check_name("compile setting", self.compile, COMPILING)
         if (self.model is None) == (self.audio is None):
             raise InputError("a system has either a model or a folder of audio")
 

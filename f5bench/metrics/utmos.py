@@ -39,6 +39,5 @@ def load(path: Path) -> Utmos:
     if (first := stored.get(f"{_BACKBONE}encoder.layers.0.fc1.weight")) is None:
         raise InputError(f"{path} is not UTMOS22's strong learner: it holds no wav2vec 2.0 encoder")
     layers = sum(name.endswith(".fc1.weight") for name in stored)
-    network = Utmos(Wav2Vec2Config(intermediate_size=len(first), num_hidden_layers=layers))
-    weights.load(network, {_our_name(name): value for name, value in stored.items()}, path)
-    return network
+    config = Wav2Vec2Config(intermediate_size=len(first), num_hidden_layers=layers)
+    return weights.assemble(lambda: Utmos(config), {_our_name(name): value for name, value in stored.items()}, path)

@@ -115,6 +115,5 @@ def load(path: Path) -> WavLMEcapa:
         )
     except KeyError as error:
         raise InputError(f"{path} is not the fine-tuned WavLM speaker model: it lacks {error}") from error
-    network = WavLMEcapa(config)
-    weights.load(network, {_our_name(name): value for name, value in stored.items() if name != _TRAINING_ONLY}, path)
-    return network
+    found = {_our_name(name): value for name, value in stored.items() if name != _TRAINING_ONLY}
+    return weights.assemble(lambda: WavLMEcapa(config), found, path)

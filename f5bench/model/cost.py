@@ -20,7 +20,7 @@ def evaluation_flops(arch: Architecture, seconds: float) -> int:
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)
         text = torch.empty(1, tokens, arch.width), torch.empty(1, tokens, dtype=torch.bool)
-        turns = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, dtype=torch.complex64)
+        turns = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, 2)
         context = Context(torch.empty(1, frames, arch.width), None, turns, text)
         modulation = network.modulation(torch.empty(1))
         with FlopCounterMode(display=False) as counter:

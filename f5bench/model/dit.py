@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone, Context
+from f5bench.model.kernels import attend
 from f5bench.model.layers import Attention, FeedForward, Modulation, modulated_norm
 
 BLOCK_PARTS = 6  # shift, scale and gate, for attention and then for the feed-forward layer
@@ -18,11 +19,14 @@ class Block(nn.Module):
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
     def forward(self, x: Tensor, parts: Tensor, turns: Tensor, valid: Tensor | None) -> Tensor:
-        return self.finish(x, self.attention(modulated_norm(x, parts[:, 0], parts[:, 1]), turns, valid), parts)
+        return self.finish(x, attend(self.begin(x, parts, turns), valid), parts)
 
-    def finish(self, x: Tensor, attended: Tensor, parts: Tensor) -> Tensor:
+    def begin(self, x: Tensor, parts: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        return self.attention.project(modulated_norm(x, parts[:, 0], parts[:, 1]), turns)
+
+    def finish(self, x: Tensor, heard: Tensor, parts: Tensor) -> Tensor:
         _, _, gate, shift, scale, ff_gate = parts.unbind(1)
-        x = torch.addcmul(x, gate, attended)
+        x = torch.addcmul(x, gate, self.attention(heard))
         return torch.addcmul(x, ff_gate, self.ff(modulated_norm(x, shift, scale)))
 
 

@@ -1,22 +1,24 @@
 """Conditional flow matching: the solver and the loss."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
 from f5bench.core import Sampling
+from f5bench.model import compiling
 from f5bench.model.backbone import Backbone, Given
 
 
 def integrate(field: Callable[[Tensor, Tensor], Tensor], start: Tensor, sampling: Sampling) -> Tensor:
     """The state at time 1. Asking for the two ends alone keeps the steps between them out of memory."""
     grid = torch.tensor(sampling.grid, dtype=torch.float32, device=start.device)
-    return odeint(field, start, grid[[0, -1]], method=sampling.solver, options={"grid_constructor": lambda *_: grid})[
-        -1
-    ]
+    options = {"grid_constructor": lambda *_: grid}
+    return odeint(field, start, grid[[0, -1]], method=sampling.solver, options=options)[-1]
 
 
 def evaluation_times(sampling: Sampling) -> Tensor:
@@ -43,19 +45,23 @@ def _with_unconditional(given: Given) -> Given:
 
 
 @torch.inference_mode()
-def sample(network: Backbone, given: Given, noise: Tensor, sampling: Sampling) -> Tensor:
+def sample(network: Backbone, given: Given, noise: Tensor, sampling: Sampling, *, compiled: bool = False) -> Tensor:
     """Carry `noise` to mel frames, with both branches of the guidance in one pass."""
     guided = sampling.cfg > 0
     context = network.context(_with_unconditional(given) if guided else given)
     modulations = iter(network.modulation(evaluation_times(sampling).to(noise.device)).split(1))
+    step: compiling.Step = partial(network, context=context)
+    if compiled and noise.is_cuda:
+        step = compiling.Replayed(step)
 
     def velocity(_: Tensor, x: Tensor) -> Tensor:
         if not guided:
-            return network(x, next(modulations), context)
-        conditional, unconditional = network(x.repeat(2, 1, 1), next(modulations), context).chunk(2)
+            return step(x, next(modulations))
+        conditional, unconditional = step(x.repeat(2, 1, 1), next(modulations)).chunk(2)
         return conditional + sampling.cfg * (conditional - unconditional)
 
-    return integrate(velocity, noise, sampling)
+    with compiling.fused(network) if compiled else nullcontext():
+        return integrate(velocity, noise, sampling)
 
 
 def loss(network: Backbone, clips: Given, hidden: Tensor, has_speech: Tensor, noise: Tensor, times: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from f5bench.model import kernels
 from f5bench.model.arch import HEAD_SIZE, Architecture
 
 with warnings.catch_warnings():
@@ -32,7 +33,7 @@ class Product(nn.Linear):
     """A linear layer whose weights may be held at a lower precision than the state that it reads."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x.to(self.weight.dtype), self.weight, self.bias)
+        return kernels.linear(x, self.weight, self.bias)
 
 
 class Dropout(nn.Dropout):
@@ -90,8 +91,8 @@ def convolve(conv: nn.Module, x: Tensor) -> Tensor:
     """Apply a Conv1d along the positions. As a channels-last 2D convolution it needs no transposed copies."""
     assert isinstance(conv, nn.Conv1d)
     image = x.to(conv.weight.dtype)[:, None].permute(0, 3, 1, 2)
-    padding = (0, conv.kernel_size[0] // 2)
-    return F.conv2d(image, conv.weight[:, :, None], conv.bias, padding=padding, groups=conv.groups)[:, :, 0].mT
+    options = {"padding": (0, conv.kernel_size[0] // 2), "groups": conv.groups}
+    return kernels.product(F.conv2d, image, conv.weight[:, :, None], conv.bias, **options)[:, :, 0].mT
 
 
 class Rotary(RotaryEmbedding):  # type: ignore[misc]
@@ -100,43 +101,49 @@ class Rotary(RotaryEmbedding):  # type: ignore[misc]
         self.turning_heads = arch.rotary_heads or arch.heads
 
     def turns(self, length: int) -> Tensor:
-        """(position, 1, turning heads, pair): unit complex numbers, from fp32 angles at every precision."""
+        """(position, 1, turning heads, pair, 2): cosines and sines, of fp32 angles at every precision."""
         angles = self.forward_from_seq_len(length)[0].reshape(length, 1, 1, HEAD_SIZE)[..., ::2]
-        return torch.polar(torch.ones_like(angles), angles).expand(-1, -1, self.turning_heads, -1)
+        return torch.view_as_real(torch.polar(torch.ones_like(angles), angles)).expand(
+            -1, -1, self.turning_heads, -1, -1
+        )
+
+
+def _turned(pairs: Tensor, turns: Tensor) -> Tensor:
+    if not torch.compiler.is_compiling():  # which knows no complex numbers
+        return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(turns))
+    (x, y), (cosine, sine) = pairs.unbind(-1), turns.unbind(-1)
+    return torch.stack([x * cosine - y * sine, x * sine + y * cosine], -1)
 
 
 class Attention(nn.Module):
+    """What lies on either side of `kernels.attend`."""
+
     def __init__(self, width: int, *, has_output: bool = True) -> None:
         super().__init__()
         self.qkv = Product(width, 3 * width)
         if has_output:
             self.out = Product(width, width)
-        self.dropout = Dropout(0.0)
+        self.dropout: nn.Module = Dropout(0.0)
+        self.dtype: torch.dtype | None = None  # to attend in, if not that of the product
 
     def project(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each (batch, position, head, channel)."""
         qkv = self.qkv(x).unflatten(-1, (3, -1, HEAD_SIZE))
-        heads = turns.shape[2]
+        heads, dtype = turns.shape[2], self.dtype or qkv.dtype
         turning = qkv[:, :, :2, :heads]
-        pairs = torch.view_as_complex(turning.float().unflatten(-1, (-1, 2)))
-        if not qkv.requires_grad:
-            pairs.mul_(turns)
+        pairs = turning.float().unflatten(-1, (-1, 2))
+        if not qkv.requires_grad and not torch.compiler.is_compiling():
+            torch.view_as_complex(pairs).mul_(torch.view_as_complex(turns))
             if qkv.dtype != torch.float32:  # otherwise `pairs` is a view of it
-                turning.copy_(torch.view_as_real(pairs).flatten(-2))
-            return qkv.unbind(2)
-        turned = torch.view_as_real(pairs * turns).flatten(-2).to(qkv.dtype)
+                turning.copy_(pairs.flatten(-2))
+            return qkv.to(dtype).unbind(2)
+        turned = _turned(pairs, turns).flatten(-2).to(dtype)
         if heads < qkv.shape[3]:
-            turned = torch.cat([turned, qkv[:, :, :2, heads:]], 3)
-        return *turned.unbind(2), qkv[:, :, 2]
+            turned = torch.cat([turned, qkv[:, :, :2, heads:].to(dtype)], 3)
+        return *turned.unbind(2), qkv[:, :, 2].to(dtype)
 
-    def forward(self, x: Tensor, turns: Tensor, valid: Tensor | None) -> Tensor:
-        return self.dropout(self.out(attend(self.project(x, turns), valid)))
-
-
-def attend(qkv: tuple[Tensor, ...], valid: Tensor | None) -> Tensor:
-    query, key, value = (part.transpose(1, 2) for part in qkv)
-    mask = None if valid is None else valid[:, None, None]
-    return F.scaled_dot_product_attention(query, key, value, mask).transpose(1, 2).flatten(2)
+    def forward(self, heard: Tensor) -> Tensor:
+        return self.dropout(self.out(heard))
 
 
 class FeedForward(nn.Module):
@@ -147,4 +154,4 @@ class FeedForward(nn.Module):
         self.down = Product(factor * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.down(self.dropout(F.gelu(self.up(x), approximate="tanh")))
+        return self.down(self.dropout(kernels.gelu(self.up(x))))

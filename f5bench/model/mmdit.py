@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Context, Given
 from f5bench.model.dit import BLOCK_PARTS, Block, ModulatedBackbone
-from f5bench.model.layers import Attention, Modulation, attend, modulated_norm
+from f5bench.model.kernels import attend
+from f5bench.model.layers import Attention, Modulation, modulated_norm
 from f5bench.model.text_encoder import FILLER, sinusoids
 
 _LAST_POSITION = 1023  # later tokens share its embedding
@@ -22,27 +23,27 @@ class LastTextStream(nn.Module):
         self.modulation = Modulation(arch.width, 2)
         self.attention = Attention(arch.width, has_output=False)
 
+    def begin(self, text: Tensor, parts: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        return self.attention.project(modulated_norm(text, shift=parts[:, 1], scale=parts[:, 0]), turns)
+
 
 class JointBlock(nn.Module):
     def __init__(self, arch: Architecture, *, last: bool) -> None:
         super().__init__()
         self.audio = Block(arch)
         self.text = LastTextStream(arch) if last else Block(arch)
+        self.text.attention.dropout = nn.Identity()  # upstream has it for the frames alone
 
     def forward(
         self, x: Tensor, text: Tensor, parts: Tensor, turns: Tensor, valid: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         own, texts = parts[:, :BLOCK_PARTS], parts[:, BLOCK_PARTS:]
-        shift, scale = (0, 1) if isinstance(self.text, Block) else (1, 0)
         sizes = [x.shape[1], text.shape[1]]
-        streams = (
-            self.audio.attention.project(modulated_norm(x, own[:, 0], own[:, 1]), turns[: sizes[0]]),
-            self.text.attention.project(modulated_norm(text, texts[:, shift], texts[:, scale]), turns[: sizes[1]]),
-        )
+        streams = self.audio.begin(x, own, turns[: sizes[0]]), self.text.begin(text, texts, turns[: sizes[1]])
         heard, read = attend(tuple(torch.cat(pair, 1) for pair in zip(*streams, strict=True)), valid).split(sizes, 1)
-        x = self.audio.finish(x, self.audio.attention.dropout(self.audio.attention.out(heard)), own)
+        x = self.audio.finish(x, heard, own)
         if isinstance(self.text, Block):
-            text = self.text.finish(text, self.text.attention.out(read), texts)
+            text = self.text.finish(text, read, texts)
         return x, text
 
 

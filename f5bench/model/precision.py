@@ -5,10 +5,23 @@ from torch import Tensor, nn
 
 from f5bench import hardware
 from f5bench.model.backbone import Backbone
-from f5bench.model.layers import Product
+from f5bench.model.layers import Attention, Product
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _ZERO = 128  # activations are unsigned bytes
+
+
+def _byte_product(steps: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
+    return torch.ops.onednn.qlinear_pointwise(
+        steps, 1.0, _ZERO, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+
+
+# The compiler would want each layer's weights as constants, so it is given an operator that it does not look into.
+_OPERATORS = torch.library.Library("f5bench", "DEF")
+_OPERATORS.define("byte_product(Tensor steps, Tensor packed, Tensor scales, Tensor zeros) -> Tensor")
+_OPERATORS.impl("byte_product", _byte_product, "CompositeExplicitAutograd")
+_OPERATORS.impl("byte_product", lambda steps, _, scales, __: scales.new_empty(*steps.shape[:-1], len(scales)), "Meta")
 
 
 class Int8Product(nn.Module):
@@ -17,26 +30,33 @@ class Int8Product(nn.Module):
     def __init__(self, layer: Product) -> None:
         super().__init__()
         # Without VNNI two products are summed in 16 bits, which holds only if the weights have seven.
-        steps = 127 if hardware.cpu_has("avx512_vnni", "avx_vnni") else 63
+        steps = 127 if hardware.has_vnni() else 63
         weight = layer.weight.detach()
         self.scales = weight.abs().amax(1).clamp(min=1e-12) / steps
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()
 
+    def multiply(self, steps: Tensor) -> Tensor:
+        return torch.ops.f5bench.byte_product(steps, self.packed, self.scales, self.zeros)
+
     def forward(self, x: Tensor) -> Tensor:
-        scale = torch.maximum(x.amax(-1, keepdim=True), -x.amin(-1, keepdim=True)).clamp_(min=1e-12) / 127
+        x = x.float()
+        scale = x.abs().amax(-1, keepdim=True) * (1 / 127) + 1e-14
         steps = torch.addcmul(x.new_tensor(_ZERO + 0.5), x, 1 / scale).to(torch.uint8)
-        y: Tensor = torch.ops.onednn.qlinear_pointwise(
-            steps, 1.0, _ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
-        )
+        y = self.multiply(steps)
         return torch.addcmul(self.bias, y, scale, out=y)
 
 
 def lower(network: Backbone, precision: str) -> None:
-    if precision in DTYPES:
-        network.positions.to(DTYPES[precision])
+    """Beside int8, attention and the position convolutions are in bf16 on a CPU that has instructions for it."""
+    if precision == "fp32":
+        return
+    dtype = DTYPES.get(precision) or (torch.bfloat16 if hardware.has_bf16() else torch.float32)
+    network.positions.to(dtype)
     for parent in list(network.modules()):
+        if isinstance(parent, Attention):
+            parent.dtype = dtype
         for name, layer in parent.named_children():
-            if isinstance(layer, Product) and precision != "fp32":
-                setattr(parent, name, Int8Product(layer) if precision == "int8" else layer.to(DTYPES[precision]))
+            if isinstance(layer, Product):
+                setattr(parent, name, Int8Product(layer) if precision == "int8" else layer.to(dtype))

@@ -48,6 +48,7 @@ class Synthesiser:
         precision.lower(network, dtype)
         self.network, self.vocabulary, self.device = network.to(device).eval(), vocabulary, device
         self.arch = network.arch
+        self.compiled = False
 
     def prompt(self, clip: Audio, text: str) -> Prompt:
         gain = mel.level_gain(clip, self.arch.mel)
@@ -104,7 +105,8 @@ class Synthesiser:
 
     def _solve(self, given: Given, noise: Tensor, sampling: Sampling) -> Tensor:
         with hardware.true_fp32():
-            return flow.sample(self.network, given.to(self.device), noise.to(self.device), sampling)
+            given, noise = given.to(self.device), noise.to(self.device)
+            return flow.sample(self.network, given, noise, sampling, compiled=self.compiled)
 
     def noise(self, utterance: Utterance, seed: int, key: str) -> Tensor:
         return seeded_noise(seed, key, utterance.frames, self.arch.mel.bands)

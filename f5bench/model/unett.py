@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone, Context, Given
+from f5bench.model.kernels import attend
 from f5bench.model.layers import Attention, FeedForward, Product, RMSNorm
 
 
@@ -23,7 +24,13 @@ class Block(nn.Module):
     def forward(self, x: Tensor, skipped: Tensor | None, turns: Tensor, valid: Tensor | None) -> Tensor:
         if self.skip is not None and skipped is not None:
             x = self.skip(torch.cat([x, skipped], -1)).float()
-        x = x + self.attention(self.attention_norm(x), turns, valid)
+        return self.finish(x, attend(self.begin(x, turns), valid))
+
+    def begin(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+        return self.attention.project(self.attention_norm(x), turns)
+
+    def finish(self, x: Tensor, heard: Tensor) -> Tensor:
+        x = x + self.attention(heard)
         return x + self.ff(self.ff_norm(x))
 
 

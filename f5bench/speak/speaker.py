@@ -37,8 +37,8 @@ class Piece:
 
 
 class Speaker:
-    """`options` are those of `f5bench say`: `arch`, `vocab`, `weights`, `vocoder`, `precision`, `device`, `nfe`,
-    `sway`, `cfg`, `solver`, `schedule`, `speed`, `seed`, and `asr` and `lang` for transcribing references."""
+    """`options` are those of `f5bench say`: `arch`, `vocab`, `weights`, `vocoder`, `precision`, `compile`, `device`,
+    `nfe`, `sway`, `cfg`, `solver`, `schedule`, `speed`, `seed`, and `asr` and `lang` for transcribing references."""
 
     def __init__(self, model: str | PathLike[str] | FlowSystem = "f5_nano", **options: Any) -> None:
         named = [] if isinstance(model, FlowSystem) else [fspath(model)]

@@ -24,7 +24,7 @@ def build(name: str, evaluation: Evaluation) -> list[System]:
         for weights in dict.fromkeys(spec.weights) or [None]:
             found = card.find(model, spec.arch, spec.vocab, weights)
             label = name + ("" if model == spec.model else f"@{found.update}") + (f" {weights}" if weights else "")
-            systems.append(FlowSystem(label, found, spec.vocoder, spec.precision, evaluation.device))
+            systems.append(FlowSystem(label, found, spec.vocoder, spec.precision, evaluation.device, spec.compile))
     return systems
 
 

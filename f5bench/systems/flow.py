@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,13 +29,18 @@ LEAST_SECONDS = 3  # of prompt and target together, as in upstream's evaluation
 FRAME_BUDGETS = {"cpu": 1536, "cuda": 16_384}  # padded frames in a batch
 _LEAST_FILL = 0.9  # an item shorter than this share of its batch's longest starts a new batch
 _PROMPTS_KEPT = 1024
+# Values that pass between blocks in a run. This many, or four utterances of a Base model, repay a first compile.
+_WORTH_COMPILING = 5e9
+_LEAST_COMPILED_WIDTH = 512  # a narrower block takes as long to call as compiling saves
 
 
 class FlowSystem:
     has_sampler = True
 
-    def __init__(self, name: str, card: Card, vocoder: str | None, precision: str, device: str) -> None:
-        self.name, self.card = name, card
+    def __init__(
+        self, name: str, card: Card, vocoder: str | None, precision: str, device: str, compile: str = "auto"
+    ) -> None:
+        self.name, self.card, self.compile = name, card, compile
         self.vocoder_name = vocoding.choose_vocoder(vocoder, card.arch.mel)
         self._device = hardware.choose(device)
         self._kind = self._device.partition(":")[0]
@@ -56,7 +62,7 @@ class FlowSystem:
             "device": self._kind,
             "frame_budget": FRAME_BUDGETS[self._kind],
             "numerics": vocoding.NUMERICS_REVISION,
-        }
+        } | ({"beside_int8": "bf16"} if self.precision == "int8" and hardware.has_bf16() else {})
 
     @cached_property
     def identity(self) -> Json:
@@ -76,16 +82,39 @@ class FlowSystem:
             self.precision,
             self.device,
         )
-        return Synthesiser(loaded.network, self.card.vocabulary, self.device, self.precision)
+        model = Synthesiser(loaded.network, self.card.vocabulary, self.device, self.precision)
+        model.compiled = self.compile == "always"
+        return model
 
     @cached_property
     def vocoder(self) -> Vocoder:
         return vocoding.load_vocoder(self.vocoder_name, self.card.arch.mel, str(self.device))
 
-    def get_ready(self, case: Case) -> None:
+    def warm_up(self, speak: Callable[[Sampling], object], frames: int, sampling: Sampling) -> None:
+        """Take a step by `speak`, compiled if a run of `frames` repays that.
+
+        Compiling changes the rounding. So `frames` are those of the whole run, however much of it is done already.
+        """
+        from f5bench.model.compiling import CompileError
+
+        arch, passes = self.card.arch, sampling.evaluations * (2 if sampling.cfg else 1)
+        gains = self._kind == "cpu" and self.precision != "fp32" and arch.width >= _LEAST_COMPILED_WIDTH
+        repays = self.compile == "auto" and gains and frames * passes * arch.width * arch.depth >= _WORTH_COMPILING
+        self.synthesiser.compiled = repays or self.compile == "always"
+        step = replace(sampling, nfe=1, solver="euler", schedule="uniform")
+        try:
+            speak(step)
+        except CompileError as error:
+            if not repays:
+                raise
+            log.warning("%s; it runs as it is, a little slower", error)
+            self.compile, self.synthesiser.compiled = "never", False
+            speak(step)
+
+    def get_ready(self, cases: Sequence[Case], sampling: Sampling) -> None:
         """Start each setting alike, with a warm model and no prompt encoded, so that their times compare."""
-        if "synthesiser" not in vars(self):
-            self.speak([case], Sampling(nfe=1))
+        frames = self._frames(cases, sampling)
+        self.warm_up(partial(self.speak, [min(frames, key=frames.__getitem__)]), sum(frames.values()), sampling)
         self._prompt.cache_clear()
 
     def release(self) -> None:
@@ -119,12 +148,7 @@ class FlowSystem:
         refuse(
             f"{self.name} needs the text of each prompt; there is none for", [c.id for c in cases if not c.prompt_text]
         )
-        spec = self.card.arch.mel
-        known = {path: script.mel_frames(audio.duration(path), spec) for path in {case.prompt_audio for case in cases}}
-        frames = {
-            case: script.total_frames(known[case.prompt_audio], str(case.prompt_text), case.text, sampling.speed)
-            for case in cases
-        }
+        spec, frames = self.card.arch.mel, self._frames(cases, sampling)
         limits = LEAST_SECONDS, cases[0].most_seconds
         least, most = (seconds * spec.rate // spec.hop for seconds in limits)
         refuse(
@@ -133,6 +157,14 @@ class FlowSystem:
         )
         by_id = {case.id: case for case in cases}
         return [[by_id[key] for key in batch] for batch in self.batches({case.id: frames[case] for case in cases})]
+
+    def _frames(self, cases: Sequence[Case], sampling: Sampling) -> dict[Case, int]:
+        prompts = {case.prompt_audio for case in cases}
+        known = {path: script.mel_frames(audio.duration(path), self.card.arch.mel) for path in prompts}
+        return {
+            case: script.total_frames(known[case.prompt_audio], str(case.prompt_text), case.text, sampling.speed)
+            for case in cases
+        }
 
     def batches(self, frames: dict[str, int]) -> list[list[str]]:
         """Keys in batches of like length, longest first so that a lack of memory shows at once."""

@@ -1,99 +1,190 @@
-"""Time f5bench beside upstream on the same full-size random weights, in one run.
+"""Time f5bench beside upstream in one run, on a GPU if there is one.
 
-    python -m tests.benchmarks.against_upstream UPSTREAM_PYTHON sampling [--nfe 4] [--precision auto,int8]
-    python -m tests.benchmarks.against_upstream UPSTREAM_PYTHON training
+    python -m tests.benchmarks.against_upstream UPSTREAM_PYTHON latency throughput scoring training
 
-UPSTREAM_PYTHON is the interpreter of an environment that has `f5-tts`. Speed does not depend on the weights' values.
+UPSTREAM_PYTHON is the interpreter of an environment that has `f5-tts`, and for scoring `s3prl`. The models, Vocos and
+the speaker judge have their full sizes and random weights, since speed does not depend on the weights' values.
 """
 
 import argparse
+import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
-from f5bench import audio, store, timing
-from f5bench.config.evaluation import Timing
-from f5bench.model import checkpoint
+from f5bench import audio, download, store, testsets, timing
+from f5bench.config.evaluation import Cases, Timing
+from f5bench.metrics import asr_files
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.model.card import Card
-from f5bench.model.text import Vocabulary
 from f5bench.train import manifest
 
-VOCABULARY = Vocabulary([*map(chr, range(32, 127)), *(f"token{index}" for index in range(2450))])
+
+@dataclass
+class Finished:
+    output: str
+    seconds: float
+    peak_gb: float  # resident on the host. It counts from this process's own size, so the weights are made by another
 
 
 def run(*words):
-    return subprocess.run([str(word) for word in words], check=True, stdout=subprocess.PIPE, text=True).stdout
+    started = time.perf_counter()
+    with subprocess.Popen([str(word) for word in words], stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(map(str, words[:4]))} failed")
+    return Finished(output, time.perf_counter() - started, usage.ru_maxrss / 1e6)
 
 
-def ours(*words):
-    return run(sys.executable, "-m", "f5bench", *words)
+def ours(command, *flags, **options):
+    words = [word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)]
+    return run(sys.executable, "-m", "f5bench", command, *flags, *words)
 
 
-def upstream(python, **job):
-    return json.loads(
-        run(python, Path(__file__).with_name("upstream_side.py"), json.dumps(job, default=str)).splitlines()[-1]
-    )
+def beside(python, script, **job):
+    finished = run(python, Path(__file__).with_name(script), json.dumps(job, default=str))
+    return json.loads(finished.output.splitlines()[-1]), finished
 
 
-def random_checkpoint(name, folder):
-    """`folder/model.safetensors` in the released layout, with `vocab.txt`."""
-    torch.manual_seed(0)
-    network = checkpoint.build(ARCHITECTURES[name], len(VOCABULARY))
-    for weight in network.parameters():
-        if not weight.any():
-            torch.nn.init.normal_(weight, std=0.02)
-    checkpoint.save(folder / "ours.safetensors", {"ema": network}, VOCABULARY)
-    checkpoint.export(Card(folder / "ours.safetensors", network.arch, VOCABULARY, "ema", ours=True), folder)
+def prepared(work, **job):
+    return beside(sys.executable, "material.py", work=work, **job)[0]
 
 
-def sampling(options, folder):
-    arch, lengths = options.arch or "F5TTS_v1_Base", Timing(seconds=options.seconds, runs=options.runs)
-    random_checkpoint(arch, folder)
-    clip, prompt_text, text = timing.material(lengths)
+def variants(options, arch, folder):
+    """The options of each way of running our model."""
+    for precision, compiling in itertools.product(options.precision.split(","), options.compile.split(",")):
+        yield {"model": folder / "model.safetensors", "arch": arch, "precision": precision, "compile": compiling}
+
+
+def models(options, folder):
+    for arch in (options.arch or "F5TTS_v1_Base").split(","):
+        if not (folder / arch).exists():
+            prepared("model", arch=arch, folder=folder / arch)
+        yield arch, folder / arch
+
+
+def place(name, *files):
+    """Put files into this run's own cache as the published `name`."""
+    table = Path(os.environ["F5BENCH_TABLE"])
+    entry = {name: {"files": {file.name: store.digest(file) for file in files}}}
+    table.write_text(json.dumps(json.loads(table.read_text()) | entry))
+    download.folder(name).mkdir(parents=True)
+    for file in files:
+        file.rename(download.folder(name) / file.name)
+    return download.folder(name)
+
+
+def latency(options, scratch):
+    for (arch, folder), seconds in itertools.product(list(models(options, scratch)), options.seconds.split(",")):
+        lengths = {"seconds": float(seconds), "runs": options.runs}
+        clip, prompt_text, text = timing.material(Timing(**lengths))
+        store.write(folder / "prompt.wav", audio.encode_wav(clip))
+        job = {"arch": arch, "folder": folder, "text": f"{prompt_text} {text}", "nfe": options.nfe, **lengths}
+        theirs, process = beside(options.python, "upstream_side.py", work="latency", **job)
+        print(f"{arch}, {seconds} s, upstream: RTF {theirs:.3f}, {process.peak_gb:.2f} GB")
+        for variant in variants(options, arch, folder):
+            process = ours("rtf", "--model-only", "--json", nfe=options.nfe, **lengths, **variant)
+            [row] = json.loads(process.output)
+            frames = (clip.seconds + float(seconds)) * ARCHITECTURES[arch].mel.frames_per_second
+            each, peak = prepared("rates", arch=arch, frames=frames, precision=row["precision"])
+            share = 2 * options.nfe * each / row["stage_seconds"]["solve"] / peak
+            print(
+                f"  {row['precision']}{', compiled' * row['compiled']}: RTF {row['rtf']:.3f}, "
+                f"{theirs / row['rtf']:.2f}x, {process.peak_gb:.2f} GB, {share:.0%} of {peak / 1e9:.0f} G operations/s"
+            )
+
+
+def throughput(options, scratch):
+    prepared("vocos", folder=scratch)
+    vocos = place("vocos", scratch / "pytorch_model.bin", scratch / "config.yaml")
+    for arch, folder in models(options, scratch):
+        job = {"arch": arch, "folder": folder, "list": scratch / "pairs.lst", "vocos": vocos, "nfe": options.nfe}
+        theirs, whole = beside(options.python, "upstream_side.py", work="throughput", **job)
+        print(f"{arch}, upstream: {theirs:.1f} s in the loop, {whole.seconds:.1f} s in all, {whole.peak_gb:.2f} GB")
+        for variant in variants(options, arch, folder):
+            out = Path(tempfile.mkdtemp(dir=scratch))
+            process = ours("synth", testset=job["list"], nfe=options.nfe, out=out, **variant)
+            [records] = out.rglob("clips.jsonl")
+            loop = sum(json.loads(line)["value"]["elapsed"] for line in records.read_text().splitlines())
+            print(
+                f"  {variant['precision']}, compile {variant['compile']}: {loop:.1f} s in the loop, "
+                f"{theirs / loop:.2f}x; {process.seconds:.1f} s in all, {process.peak_gb:.2f} GB"
+            )
+
+
+def scoring(options, scratch):
+    """Whole commands, with nothing judged before. The clips are the test set's real recordings."""
+    job = {"folder": scratch, "list": scratch / "pairs.lst", "asr": options.asr}
+    beside(options.python, "upstream_side.py", work="speaker_files", **job)
+    job["speaker"] = place("wavlm_ecapa", scratch / "wavlm_large_finetune.pth") / "wavlm_large_finetune.pth"
+    device = prepared("device")
+    for metric in ("wer", "sim"):
+        theirs, whole = beside(options.python, "upstream_side.py", work=metric, **job)
+        asked = {"testset": job["list"], "audio": scratch / "wavs", "asr": options.asr, "device": device}
+        process = ours("score", "--json", metrics=metric, out=scratch / metric, **asked)
+        print(
+            f"{metric}: upstream {whole.seconds:.1f} s, f5bench {process.seconds:.1f} s, "
+            f"{whole.seconds / process.seconds:.2f}x; {theirs:.4f} and {json.loads(process.output)[0][metric]:.4f}"
+        )
+
+
+def training(options, scratch):
+    arch, updates, clips, folder = options.arch or "F5TTS_v1_Small", options.runs + 1, 2, scratch / "training"
+    prepared("vocabulary", folder=folder)
+    clip, text, _ = timing.material(Timing(prompt_seconds=float(options.seconds)))
     store.write(folder / "prompt.wav", audio.encode_wav(clip))
-    shared = {"nfe": options.nfe, "seconds": lengths.seconds, "runs": lengths.runs}
-    theirs = upstream(options.python, work="sampling", arch=arch, folder=folder, text=f"{prompt_text} {text}", **shared)
-    print(f"upstream: RTF {theirs:.3f}")
-    for precision in options.precision.split(","):
-        words = [word for key, value in shared.items() for word in (f"--{key}", value)]
-        model = ("--model", folder / "model.safetensors", "--arch", arch, "--precision", precision)
-        [row] = json.loads(ours("rtf", *model, *words, "--model-only", "--json"))
-        print(f"f5bench, {row['precision']}: RTF {row['rtf']:.3f}, {theirs / row['rtf']:.2f}x, on {row['hardware']}")
-
-
-def training(options, folder):
-    arch, updates, clips = options.arch or "F5TTS_v1_Small", options.runs + 1, 2
-    clip, text, _ = timing.material(Timing(prompt_seconds=options.seconds))
-    store.write(folder / "prompt.wav", audio.encode_wav(clip))
-    store.write(folder / "vocab.txt", VOCABULARY.to_text())
     rows = [manifest.Clip("prompt.wav", clip.seconds, text)] * clips
     manifest.write(folder / "manifest.arrow", rows, ARCHITECTURES[arch].tokeniser)
-    theirs = upstream(
-        options.python, work="training", arch=arch, folder=folder, text=text, clips=clips, runs=options.runs
-    )
+    job = {"arch": arch, "folder": folder, "text": text, "clips": clips, "runs": options.runs}
+    theirs, _ = beside(options.python, "upstream_side.py", work="training", **job)
     print(f"upstream: {theirs:.0f} frames/s")
     for precision in options.precision.split(","):
-        settings = ("--arch", arch, "--updates", updates, "--batch-samples", clips, "--precision", precision)
-        ours("train", "--data", folder, "--out", folder / precision, *settings, "--sample-nfe", 0)
+        settings = {"arch": arch, "updates": updates, "batch_samples": clips, "precision": precision, "sample_nfe": 0}
+        ours("train", data=folder, out=folder / precision, **settings)
         log = store.Records(folder / precision / "log.jsonl")
         rate = options.runs / sum(1 / log[str(update)]["frames_per_second"] for update in range(2, updates + 1))
-        print(f"f5bench, {precision}: {rate:.0f} frames/s, {rate / theirs:.2f}x")
+        print(f"  {precision}: {rate:.0f} frames/s, {rate / theirs:.2f}x")
 
+
+def write_pairs(options, scratch):
+    """In Seed-TTS's layout, which both sides read."""
+    cases = testsets.load(Cases(options.testset, data_root=options.data_root, limit=options.limit)).cases
+    rows = []
+    for case in cases[:: options.every]:
+        rows.append(f"{case.id}|{case.prompt_text}|{case.prompt_audio.resolve()}|{case.text.strip()}\n")
+        store.write(scratch / "wavs" / f"{case.id}.wav", audio.encode_wav(audio.read(case.recording)))
+    store.write(scratch / "pairs.lst", "".join(rows))
+    print(f"{len(rows)} pairs of {options.testset}")
+
+
+WORKS = {work.__name__: work for work in (latency, throughput, scoring, training)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("python")
-    parser.add_argument("work", choices=["sampling", "training"])
-    parser.add_argument("--arch")
-    parser.add_argument("--nfe", type=int, default=4)
-    parser.add_argument("--seconds", type=float, default=6.44, help="default: the mean LibriSpeech-PC target")
+    parser.add_argument("works", nargs="+", choices=WORKS)
+    for option, default in {"--arch": None, "--precision": "auto", "--compile": "auto", "--seconds": "6.44"}.items():
+        parser.add_argument(option, default=default, help="several are separated by commas")
+    parser.add_argument("--nfe", type=int, default=32)
     parser.add_argument("--runs", type=int, default=2)
-    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--testset", default="librispeech_pc")
+    parser.add_argument("--data-root", type=Path)
+    parser.add_argument("--limit", type=int, help="only the first N pairs")
+    parser.add_argument("--every", type=int, default=1, help="only every Nth pair")
+    parser.add_argument("--asr", default="openai/whisper-base")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        {"sampling": sampling, "training": training}[arguments.work](arguments, Path(scratch))
+    sys.stdout.reconfigure(line_buffering=True)
+    with tempfile.TemporaryDirectory() as name:
+        if {"throughput", "scoring"} & set(arguments.works):
+            write_pairs(arguments, Path(name))
+        if "scoring" in arguments.works:
+            arguments.asr = asr_files.locate(arguments.asr).folder
+        store.write(Path(name, "table.yaml"), "{}")
+        os.environ |= {"F5BENCH_CACHE": f"{name}/cache", "F5BENCH_TABLE": f"{name}/table.yaml"}
+        for work in arguments.works:
+            WORKS[work](arguments, Path(name))

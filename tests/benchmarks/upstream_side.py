@@ -4,28 +4,51 @@ import json
 import sys
 import time
 from importlib.resources import files
+from statistics import mean
+from unittest.mock import patch
 
 import soundfile
 import torch
 import torchaudio
-from ema_pytorch import EMA
 from f5_tts import model as networks
-from f5_tts.infer.utils_infer import load_checkpoint
+from f5_tts.eval import utils_eval
 from f5_tts.model.utils import convert_char_to_pinyin, get_tokenizer
-from omegaconf import OmegaConf
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+WAVLM_LARGE = {
+    "extractor_mode": "layer_norm",
+    "encoder_layers": 24,
+    "encoder_embed_dim": 1024,
+    "encoder_ffn_embed_dim": 4096,
+    "encoder_attention_heads": 16,
+    **dict.fromkeys(("layer_norm_first", "normalize", "relative_position_embedding", "gru_rel_pos"), True),
+    "num_buckets": 320,
+    "max_distance": 800,
+}
+
+
+def read(path):
+    """In place of `torchaudio.load`, which needs FFmpeg."""
+    samples, rate = soundfile.read(path, dtype="float32")
+    return torch.from_numpy(samples)[None], rate
 
 
 def build(job):
+    from omegaconf import OmegaConf
+
     config = OmegaConf.load(files("f5_tts") / "configs" / f"{job['arch']}.yaml").model
     ids, size = get_tokenizer(f"{job['folder']}/vocab.txt", "custom")
     return networks.CFM(getattr(networks, config.backbone)(**config.arch, text_num_embeds=size), vocab_char_map=ids)
 
 
+def loaded(job):
+    from f5_tts.infer.utils_infer import load_checkpoint
+
+    return load_checkpoint(build(job), f"{job['folder']}/model.safetensors", DEVICE)
+
+
 def prompt_mel(model, job):
-    samples, rate = soundfile.read(f"{job['folder']}/prompt.wav", dtype="float32")
-    return model.mel_spec(torchaudio.functional.resample(torch.from_numpy(samples)[None], rate, 24_000).to(DEVICE)).mT
+    return model.mel_spec(torchaudio.functional.resample(*read(f"{job['folder']}/prompt.wav"), 24_000).to(DEVICE)).mT
 
 
 def mean_seconds(work, runs):
@@ -35,8 +58,8 @@ def mean_seconds(work, runs):
     return (time.perf_counter() - started) / runs
 
 
-def sampling(job):
-    model = load_checkpoint(build(job), f"{job['folder']}/model.safetensors", DEVICE)
+def latency(job):
+    model = loaded(job)
     frames = round(job["seconds"] * 24_000 / 256)
 
     @torch.inference_mode()
@@ -48,8 +71,61 @@ def sampling(job):
     return mean_seconds(speak, job["runs"]) / (frames * 256 / 24_000)
 
 
+def throughput(job):
+    """The seconds that its evaluation takes over the pairs, one at a time, once their prompts are encoded."""
+    from f5_tts.infer.utils_infer import load_vocoder
+
+    model, vocoder = loaded(job), load_vocoder("vocos", True, job["vocos"], DEVICE)
+    pairs = utils_eval.get_inference_prompt(utils_eval.get_seedtts_testset_metainfo(job["list"]))
+
+    @torch.inference_mode()
+    def speak(pair, steps=job["nfe"]):
+        _, _, mel, [known], [total], tokens = pair
+        frames = model.sample(mel.to(DEVICE), tokens, total, steps=steps, cfg_strength=2, sway_sampling_coef=-1)[0]
+        vocoder.decode(frames[:, known:].mT.float()).cpu()
+
+    speak(pairs[0], 1)
+    return mean_seconds(lambda: [speak(pair) for pair in pairs], 1)
+
+
+def speaker_files(job):
+    """The two files that its speaker judge reads."""
+    from s3prl.upstream.wavlm.WavLM import WavLM, WavLMConfig
+
+    torch.save({"cfg": WAVLM_LARGE, "model": WavLM(WavLMConfig(WAVLM_LARGE)).state_dict()}, f"{job['folder']}/wavlm.pt")
+    with local_wavlm(job):
+        judge = utils_eval.ECAPA_TDNN_SMALL(feat_dim=1024, feat_type="wavlm_large")
+    torch.save({"model": judge.state_dict()}, f"{job['folder']}/wavlm_large_finetune.pth")
+
+
+def local_wavlm(job):
+    from s3prl.upstream.wavlm.expert import UpstreamExpert
+
+    return patch.object(torch.hub, "load", lambda *_, **__: UpstreamExpert(f"{job['folder']}/wavlm.pt"))
+
+
+def clips(job):
+    rows = utils_eval.get_seedtts_testset_metainfo(job["list"])
+    return [(recording, prompt, text) for _, _, prompt, text, recording in rows]
+
+
+def wer(job):
+    from faster_whisper import WhisperModel
+
+    recogniser = WhisperModel(job["asr"], DEVICE, compute_type="float16" if DEVICE == "cuda" else "float32")
+    with patch.object(utils_eval, "load_asr_model", return_value=recogniser):  # its own insists on a GPU
+        return 100 * mean(row["wer"] for row in utils_eval.run_asr_wer((0, "en", clips(job), "")))
+
+
+def sim(job):
+    with local_wavlm(job):
+        return mean(row["sim"] for row in utils_eval.run_sim((0, clips(job), job["speaker"])))
+
+
 def training(job):
     """The steps of its trainer's inner loop, at its defaults."""
+    from ema_pytorch import EMA
+
     model = build(job).to(DEVICE).train()
     average, optimiser = (
         EMA(model, include_online_model=False),
@@ -72,4 +148,5 @@ def training(job):
 
 if __name__ == "__main__":
     asked = json.loads(sys.argv[1])
-    print({"sampling": sampling, "training": training}[asked["work"]](asked))
+    torchaudio.load = read
+    print(json.dumps(globals()[asked["work"]](asked)))

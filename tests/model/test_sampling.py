@@ -8,38 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f5bench import audio, hardware
-from f5bench.core import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES, Audio, InputError, Sampling
-from f5bench.model import checkpoint, flow, mel
+from f5bench.core import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES, InputError, Sampling
+from f5bench.model import flow, mel
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.layers import Dropout
-from f5bench.model.synthesiser import Synthesiser, seeded_noise
+from f5bench.model.synthesiser import seeded_noise
 from f5bench.model.vocoders import GriffinLim
 from f5bench.systems.vocoding import NUMERICS_REVISION
 from tests.golden import inputs
-from tests.support import MINI, TINY, relative_error, tiny_card
+from tests.support import MINI, TINY, relative_error, speak
 
 CPU = torch.device("cpu")
 # For each numerics revision: the mean, deviation and mean step of a sampled mel, then Griffin-Lim's error.
 NUMERICS = {1: ([0.11473, 1.847, 1.37874], 0.04138)}
-
-
-def speak(variant, folder, batches, precision="fp32"):
-    card = tiny_card(variant, folder)
-    model = Synthesiser(checkpoint.load(card).network, card.vocabulary, CPU, precision)
-    voice = audio.read(inputs.PROMPT)
-    prompts = [model.prompt(Audio(voice.samples[:size], voice.rate), "My brother") for size in (9000, 16000, 12000)]
-    items = [
-        model.utterance(*pair) for pair in zip(prompts, ["keeps a boat", "opens", "bakes a boat or two"], strict=True)
-    ]
-    noises = [model.noise(item, 0, str(index)) for index, item in enumerate(items)]
-    assert len({item.frames for item in items}) == 3
-    return torch.cat(
-        [
-            m
-            for rows in batches
-            for m in model.generate([items[i] for i in rows], [noises[i] for i in rows], Sampling(3))
-        ]
-    )
 
 
 @pytest.mark.parametrize("variant", TINY)
