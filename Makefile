@@ -10,7 +10,7 @@ leaderboard: .venv/installed
 	"$(BIN)/dvc" repro
 
 test: .venv/installed
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed
 	"$(BIN)/ruff" check

@@ -3,9 +3,7 @@
 import functools
 import logging
 import os
-import shutil
 import tarfile
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -210,10 +208,9 @@ def _unpacked(archive: Path) -> Path:
     target = archive.with_name("unpacked")
     with FileLock(archive.with_name(".lock")):
         if not target.exists():
-            with tempfile.TemporaryDirectory(dir=archive.parent) as scratch, tarfile.open(archive) as tar:
+            with store.replacing_folder(target) as partial, tarfile.open(archive) as tar:
                 try:
-                    tar.extractall(Path(scratch, "content"), filter="data")
+                    tar.extractall(partial, filter="data")
                 except tarfile.TarError as error:
                     raise InputError(f"{archive} cannot be unpacked safely: {error}") from error
-                shutil.move(Path(scratch, "content"), target)
     return target

@@ -86,11 +86,10 @@ def _complete(runs: Sequence[Run]) -> None:
 
 
 def _score(evaluation: Evaluation, runs: Sequence[Run], panels: Sequence[Panel], command: str | None) -> list[Result]:
-    scored = [
-        result
-        for testset, judges in panels
-        for result in score.score([run for run in runs if run.testset is testset], judges, evaluation.folder)
-    ]
+    scored = []
+    for testset, judges in panels:
+        own = [run for run in runs if run.testset is testset]
+        scored += score.score(own, judges, evaluation.folder, allow_missing=evaluation.judges.allow_missing)
     if workers.is_first():
         results.save(scored, evaluation.folder, command)
     return scored

@@ -6,15 +6,16 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from f5bench import workers
 from f5bench.core import InputError, Json
@@ -22,6 +23,7 @@ from f5bench.core import InputError, Json
 FORMAT = 1  # of every stored record
 ASSETS = Path(__file__).parent / "assets"
 MAX_TEXT_BYTES = 200 << 20
+MAX_SETTINGS_BYTES = 1 << 20
 _LARGE_BYTES = 32 << 20
 
 
@@ -63,17 +65,20 @@ def _hash(path: Path) -> str:
 def remembered(kind: str, key: Sequence[object], find: Callable[[], str], *, afresh: bool = False) -> str:
     """What `find` gave for `key` in any earlier command."""
     note = cache_folder() / kind / fingerprint(*key)
-    if afresh or not note.exists():
-        write(note, find())
-    return note.read_text()
+    if not afresh and note.exists() and (found := note.read_text()):
+        return found
+    found = find()
+    with suppress(OSError):  # a cache that cannot be written costs only time
+        write(note, found)
+    return found
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     """A user's text file, with its line endings made `\\n` and without a byte-order mark."""
     if not path.is_file():
         raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is larger than the limit for a text file, {MAX_TEXT_BYTES >> 20} MiB")
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"{path} is larger than the limit for such a file, {most_bytes >> 20} MiB")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -84,9 +89,23 @@ def read_text(path: Path) -> str:
 def read_yaml(path: Path) -> Any:
     """YAML 1.2, as DVC reads it: `1e-3` is a number, and a repeated key is an error."""
     try:
-        return YAML(typ="safe").load(read_text(path))
+        return YAML(typ="safe").load(read_text(path, MAX_SETTINGS_BYTES))
+    except MarkedYAMLError as error:
+        cause = ", ".join(filter(None, [error.context, error.problem]))[:300]
+        raise InputError(f"{path}, line {error.problem_mark.line + 1}: not valid YAML: {cause}") from error
     except YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from error
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The error of a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.filename is not None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 @contextmanager
@@ -95,10 +114,24 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        yield partial
+        with _naming(path):
+            yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """The same for a new folder, which the caller has locked. What a killed command left is cleared first."""
+    partial = path.with_name(f".{path.name}.incoming")
+    shutil.rmtree(partial, ignore_errors=True)
+    try:
+        with _naming(path):
+            yield partial
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def write(path: Path, content: str | bytes) -> None:
@@ -114,6 +147,10 @@ def check_format(record: Json, source: object) -> None:
 
 
 def write_json(path: Path, record: Json) -> None:
+    """What a newer version wrote is not replaced."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if stated := re.match(rb'{\s*"format": (\d+)', file.read(32)):
+            check_format({"format": int(stated[1])}, path)
     write(path, json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
 
 
@@ -121,7 +158,7 @@ def read_json(path: Path) -> Json:
     try:
         record = json.loads(read_text(path))
     except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
+        raise InputError(f"{path} is damaged ({error}); the command that wrote it will write it again") from error
     check_format(record if isinstance(record, dict) else {}, path)
     return {key: value for key, value in record.items() if key != "format"}
 
@@ -130,43 +167,52 @@ class Records:
     """A JSONL file of records by key, appended to as work finishes. A line that a kill cut short is passed over.
 
     Appending is not atomic on a network's file system, so each further process has a file of its own beside it.
+    Values stay on disk, so that memory does not grow with a test set's embeddings.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path if workers.is_first() else path.with_suffix(f".worker-{workers.rank()}.jsonl")
-        self._by_key: dict[str, list[Json]] = defaultdict(list)
+        self._places: dict[str, list[tuple[Path, int]]] = defaultdict(list)
         self._open_line = False
         for file in [*sorted(path.parent.glob(f"{glob.escape(path.stem)}.worker-*.jsonl")), path]:
-            content = file.read_bytes() if file.exists() else b""
-            self._open_line |= file == self.path and bool(content) and not content.endswith(b"\n")
-            for line in content.splitlines():
-                try:
-                    record = json.loads(line)
-                except ValueError:
-                    continue
-                if isinstance(record, dict):
-                    check_format(record, file)
-                    self._by_key[record["key"]].append(record["value"])
+            if file.exists():
+                self._index(file, 0)
+
+    def _index(self, file: Path, offset: int) -> None:
+        with file.open("rb") as lines:
+            lines.seek(offset)
+            for line in lines:
+                with suppress(ValueError):
+                    if isinstance(record := json.loads(line), dict):
+                        check_format(record, file)
+                        self._places[record["key"]].append((file, offset))
+                offset += len(line)
+                if file == self.path:
+                    self._open_line = not line.endswith(b"\n")
 
     def __contains__(self, key: str) -> bool:
-        return key in self._by_key
+        return key in self._places
 
     def __getitem__(self, key: str) -> Json:
-        return self.every(key)[0]
+        if key not in self:
+            raise KeyError(key)
+        return next(self.every(key))
 
-    def every(self, key: str) -> list[Json]:
+    def every(self, key: str) -> Iterator[Json]:
         """All that was recorded under `key`, each file's latest first."""
-        return self._by_key.get(key, [])[::-1]
+        for file, offset in reversed(self._places.get(key, [])):
+            with file.open("rb") as lines:
+                lines.seek(offset)
+                value = json.loads(lines.readline())["value"]
+            yield value
 
     def add(self, records: Iterable[tuple[str, Json]]) -> None:
-        new = dict(records)
-        lines = [json.dumps({"format": FORMAT, "key": key, "value": value}) for key, value in new.items()]
+        lines = [json.dumps({"format": FORMAT, "key": key, "value": value}) for key, value in records]
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a", encoding="utf-8") as file:
+        with _naming(self.path), self.path.open("a", encoding="utf-8") as file:
+            end = file.tell()
             file.write("\n" * self._open_line + "".join(f"{line}\n" for line in lines))
-        self._open_line = False
-        for key, value in new.items():
-            self._by_key[key].append(value)
+        self._index(self.path, end)
 
 
 def clear_partial(folder: Path) -> None:

@@ -12,12 +12,14 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from f5bench import audio, store
+from f5bench.config.training import Corpus
 from f5bench.core import Audio, Sampling
 from f5bench.model import checkpoint
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.card import Card
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.text import LETTERS, Vocabulary
+from f5bench.train.prepare import prepare
 from tests.golden import inputs
 
 MINI = store.ASSETS / "mini"
@@ -34,6 +36,7 @@ TINY = {
     "mmdit": replace(ARCHITECTURES["MMDiT_Small"], width=128, depth=2, text_width=128),
     "nano": replace(ARCHITECTURES["f5_nano"], **_SMALL),
 }
+TEXTS = ["a boat", "two boats", "it opens", "my baker", "a well", "keep it"]
 UPSTREAM_VARIANTS = ("v1", "v0", "e2", "mmdit")
 
 
@@ -91,6 +94,19 @@ def write_tone(path, seconds=1.0, rate=16_000, pitch=220, level=0.1, channels=1,
     tone = level * np.sin(2 * np.pi * pitch * np.arange(int(seconds * rate)) / rate)
     soundfile.write(path, np.tile(tone[:, None], channels), rate, **options)
     return path
+
+
+def write_corpus(folder, texts=TEXTS, **options):
+    for index in range(len(texts)):
+        write_tone(folder / f"{index}.wav", 0.6 + 0.05 * (index % 6), pitch=150 + 30 * index)
+    rows = [f"{index}.wav|{text}" for index, text in enumerate(texts)]
+    store.write(folder / "clips.csv", "\n".join(["audio_file|text", *rows]))
+    prepare(Corpus("csv", folder / "clips.csv", **options or {"arch": "f5_nano"}), folder / "prepared")
+    return folder / "prepared"
+
+
+def scores(rows):
+    return [{key: value for key, value in row.items() if key != "rtf"} for row in rows]
 
 
 def two_processes():

@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser
 from f5bench.core import COMPILING, PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
 
 _REPEATED = ("--model", "--audio", "--overlap", "--also")
-_FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence")
+_FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence", "--allow-missing")
 
 # Each option with its placeholder and help.
 _CASES = {
@@ -43,6 +43,7 @@ _JUDGES = {
     "--asr": ("HUB_ID_OR_DIR", "default: Whisper large-v3, Paraformer for Mandarin, or openai/whisper-base for mini"),
     "--speaker": ("NAME", "wavlm_ecapa (the default), speechbrain_ecapa, or ecapa_nano (the default for mini)"),
     "--protocol": ("|".join(PROTOCOLS), "how Whisper is run and text is normalised; default f5"),
+    "--allow-missing": ("", "give a case that has no clip the worst scores, and mark the result"),
 }
 _TIMING = {
     "--prompt-seconds": ("S", "default 3.5"),
@@ -112,6 +113,7 @@ _EVALUATION = _CASES | _MODELS | _AUDIO | _SWEEP | _JUDGES | _OUT
 
 _COMMANDS = {
     "eval": ("evaluation", "prepare, synthesise, score and report in one go", _EVALUATION | _JSON),
+    "init": ("project", "write the DVC pipeline into a folder", {"folder": ("[DIR]", "default: the working folder")}),
     "doctor": ("evaluation", "try all that an evaluation needs, on one clip", _EVALUATION | _PARAMS),
     "prepare": (
         "preparation",
@@ -211,6 +213,8 @@ def build_parser() -> ArgumentParser:
         for option, (placeholder, text) in options.items():
             if option in _FLAGS:
                 command.add_argument(option, action="store_true", help=text)
+            elif placeholder == "[DIR]":
+                command.add_argument(option, nargs="?", metavar="DIR", help=text)
             else:
                 repeated = option in _REPEATED and name not in ("say", "edit", "serve")
                 command.add_argument(option, action="append" if repeated else "store", metavar=placeholder, help=text)

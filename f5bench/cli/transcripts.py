@@ -9,6 +9,7 @@ from f5bench.core import PROTOCOLS, InputError, Json, check_name
 from f5bench.metrics import wer
 
 _FIELDS = ("lang", "reference", "hypothesis")
+_MOST_CHARACTERS = 100_000
 
 
 def _scored(line: str, protocol: str) -> Json:
@@ -16,6 +17,8 @@ def _scored(line: str, protocol: str) -> Json:
     row = {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
     if lacking := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
         raise InputError(f"a row needs {lacking[0]}, as text")
+    if max(len(row[key]) for key in _FIELDS) > _MOST_CHARACTERS:
+        raise InputError(f"a text is longer than the limit, {_MOST_CHARACTERS} characters")
     return row | {"wer": wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol).wer}
 
 

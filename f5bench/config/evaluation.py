@@ -95,6 +95,7 @@ class Judges(Section):
     asr: str | None = None
     speaker: str | None = None
     protocol: str = "f5"
+    allow_missing: bool = False
     depends: Path | None = None
 
     def __post_init__(self) -> None:

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ruamel.yaml import YAML, MappingNode, SequenceNode
+
 from f5bench import store
 from f5bench.config.evaluation import RESYNTHESIS, Evaluation
-from f5bench.config.section import Section
+from f5bench.config.section import Section, SettingError
 from f5bench.config.training import Corpus, Training
 from f5bench.core import InputError
 
@@ -90,5 +92,17 @@ def read(path: Path) -> Profile:
         raise InputError(f"{path} has no `profile`, such as `profile: *quick`")
     try:
         return Profile.of(content["profile"])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    except SettingError as error:
+        line = f", line {_line(path, ['profile', *error.place])}" if error.place else ""
+        raise InputError(f"{path}{line}: {error}") from error
+
+
+def _line(path: Path, place: list[object]) -> int:
+    node, line = YAML(typ="safe").compose(store.read_text(path)), 0
+    for step in place:
+        if isinstance(node, MappingNode) and (entries := [pair for pair in node.value if pair[0].value == step]):
+            line, node = entries[0][0].start_mark.line, entries[0][1]
+        elif isinstance(node, SequenceNode) and isinstance(step, int):
+            node = node.value[step]
+            line = node.start_mark.line
+    return line + 1

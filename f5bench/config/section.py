@@ -1,13 +1,30 @@
 """From plain values to a checked dataclass."""
 
 import json
+import reprlib
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, Self, get_origin
 
-import numpy as np
 from pydantic import TypeAdapter, ValidationError, model_validator
 
 from f5bench.core import InputError, check_name
+
+
+class SettingError(InputError):
+    """`place` is the keys that lead to the fault."""
+
+    def __init__(self, message: str, place: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+class _Refusal(ValueError):
+    """pydantic says where a ValueError arose."""
+
+    def __init__(self, error: InputError, keys: Sequence[object]) -> None:
+        super().__init__(str(error))
+        self.keys = keys
 
 
 class Section:
@@ -19,9 +36,12 @@ class Section:
             return TypeAdapter(cls).validate_python(values)
         except ValidationError as error:
             first = error.errors()[0]
-            place = ".".join(part for part in first["loc"] if isinstance(part, str))
-            given = "" if first["type"] == "missing" else f", not {first['input']!r}"
-            raise InputError(f"{place}: {first['msg'][0].lower()}{first['msg'][1:]}{given}") from error
+            place = [part for part in first["loc"] if isinstance(part, str)]
+            if isinstance(ours := first.get("ctx", {}).get("error"), _Refusal):
+                raise SettingError(str(ours), [*first["loc"], *ours.keys]) from error
+            given = "" if first["type"] == "missing" else f", not {reprlib.repr(first['input'])}"
+            message = f"{'.'.join(place)}: {first['msg'][0].lower()}{first['msg'][1:]}{given}"
+            raise SettingError(message, first["loc"]) from error
 
     @classmethod
     def of_json(cls, text: bytes) -> Self:
@@ -31,21 +51,26 @@ class Section:
             raise InputError(f"not JSON: {error}") from error
         return cls.of(values)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _tidy(cls, values: object) -> object:
-        if not isinstance(values, dict):
-            return values
+    def _checked(cls, values: object, build: Callable[[object], Self]) -> Self:
         types = {field.name: field.type for field in fields(cls)}  # type: ignore[arg-type]
-        tidy = {}
-        for key, value in values.items():
-            check_name("key", key, types)
-            if value is not None:
-                tidy[key] = _listed(value) if get_origin(types[key]) is tuple else value
-        return tidy
+        given = values if isinstance(values, dict) else {}
+        try:
+            for key in given:
+                check_name("key", key, types)
+            tidy = {
+                key: _listed(value) if get_origin(types[key]) is tuple else value
+                for key, value in given.items()
+                if value is not None
+            }
+            return build(tidy if isinstance(values, dict) else values)
+        except InputError as error:
+            raise _Refusal(error, [key for key in given if key not in types][:1]) from error
 
 
 def _listed(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
-    return list(np.atleast_1d(np.array(value, dtype=object)))
+    value = value.tolist() if hasattr(value, "tolist") else value  # of NumPy or pandas
+    return list(value) if isinstance(value, Sequence) else [value]

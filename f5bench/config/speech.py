@@ -1,11 +1,13 @@
 """The TOML files of upstream's `infer_cli`."""
 
+import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from f5bench import store
-from f5bench.config.section import Section
+from f5bench.config.section import Section, SettingError
 from f5bench.core import InputError, Json
 
 
@@ -49,15 +51,28 @@ _IDLE = {
 }
 
 
+def _line(text: str, place: Sequence[object]) -> int:
+    """tomllib keeps no positions, so each key is looked for after the one before."""
+    at = 0
+    for key in place:
+        found = re.compile(rf"(?m)^[^#=\n]*?(?<!\w){re.escape(str(key))}[\"' ]*[=.\]]").search(text, at)
+        at = found.start() if found else at
+    return text.count("\n", 0, at) + 1
+
+
 def read(path: Path) -> Json:
     """The file's settings, as the arguments of `f5bench say`."""
+    text = store.read_text(path, store.MAX_SETTINGS_BYTES)
     try:
-        values = tomllib.loads(store.read_text(path))
+        values = tomllib.loads(text)
         if asked := [key for key, idle in _IDLE.items() if values.pop(key, idle) != idle]:
-            raise InputError(f"f5bench has nothing like {asked[0]}; remove it")
+            raise SettingError(f"f5bench has nothing like {asked[0]}; remove it", asked[:1])
         script = Script.of(values)
-    except (tomllib.TOMLDecodeError, InputError) as error:
-        raise InputError(f"{path}: {error}") from error
+    except tomllib.TOMLDecodeError as error:
+        remedy = "; write a Windows path with / or in single quotes" * bool(re.search(r'"[^"\n]*\\', text))
+        raise InputError(f"{path}: {error}{remedy}") from error
+    except SettingError as error:
+        raise InputError(f"{path}, line {_line(text, error.place)}: {error}") from error
 
     def found(name: str | Path) -> str:
         """Upstream's examples give paths from a folder above their own."""

@@ -1,7 +1,6 @@
 """From the name of an ASR judge to its files, and to the module that runs them."""
 
 import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -85,12 +84,9 @@ def _convert(source: Path, target: Path) -> None:
         if not target.exists():
             from ctranslate2.converters import TransformersConverter
 
-            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-                result = Path(scratch, "model")
+            with store.replacing_folder(target) as partial:
                 try:
-                    TransformersConverter(str(source), copy_files=list(_WHISPER[1:])).convert(
-                        str(result), None, "float16"
-                    )
+                    converter = TransformersConverter(str(source), copy_files=list(_WHISPER[1:]))
+                    converter.convert(str(partial), None, "float16")
                 except (OSError, ValueError) as error:
                     raise InputError(f"{source} cannot be converted for faster-whisper: {error}") from error
-                result.rename(target)

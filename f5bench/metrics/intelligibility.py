@@ -50,3 +50,6 @@ class WordErrorRate:
             "transcript": clip["text"],
             "truncated": clip.get("truncated", False),
         }
+
+    def score_missing(self, case: Case) -> Json:
+        return self.score(case, {"text": ""}, None)

@@ -13,11 +13,15 @@ OPINION_REVISION = 1  # raise it when a change here or to `utmos.py` can change 
 
 
 class _Opinion:
+    name: str
     higher_is_better = True
     needs_prompt = False
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
         return clip
+
+    def score_missing(self, case: Case) -> Json:
+        return {self.name: 1.0}
 
 
 class Utmos(_Opinion):

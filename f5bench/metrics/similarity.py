@@ -43,3 +43,6 @@ class SpeakerSimilarity:
         assert prompt is not None
         one, other = np.array(clip["embedding"]), np.array(prompt["embedding"])
         return {"sim": float(one @ other / max(float(np.linalg.norm(one) * np.linalg.norm(other)), 1e-12))}
+
+    def score_missing(self, case: Case) -> Json:
+        return {"sim": 0.0}

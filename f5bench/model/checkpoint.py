@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from f5bench import store, weights
@@ -52,6 +53,14 @@ def load(card: Card) -> Loaded:
     return Loaded(network.eval(), stored.layout)
 
 
+def _write(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
+    with store.replacing(path) as partial:
+        try:
+            save_file(tensors, partial, metadata)
+        except SafetensorError as error:
+            raise OSError(f"{path} cannot be written: {error}") from error
+
+
 def save(
     path: Path, networks: dict[str, Backbone], vocabulary: Vocabulary, update: int = 0, *, compact: bool = False
 ) -> None:
@@ -63,8 +72,7 @@ def save(
     }
     arch = next(iter(networks.values())).arch
     header = {"format": store.FORMAT, "arch": asdict(arch), "vocabulary": vocabulary.tokens, "update": update}
-    with store.replacing(path) as partial:
-        save_file(tensors, partial, {METADATA_KEY: json.dumps(header)})
+    _write(path, tensors, {METADATA_KEY: json.dumps(header)})
 
 
 def export(card: Card, folder: Path) -> None:
@@ -76,6 +84,5 @@ def export(card: Card, folder: Path) -> None:
         raise InputError(f"{taken[0]} exists; export to another folder")
     renamed = layouts.to_upstream(load(card).network.state_dict(), card.arch)
     tensors = {f"ema_model.transformer.{name}": tensor.clone() for name, tensor in renamed.items()}
-    with store.replacing(target) as partial:
-        save_file(tensors | {"initted": torch.tensor(True), "step": torch.tensor(card.update or 0)}, partial)
+    _write(target, tensors | {"initted": torch.tensor(True), "step": torch.tensor(card.update or 0)})
     store.write(vocabulary, card.vocabulary.to_text())

@@ -59,7 +59,9 @@ def write_tables(boards: Sequence[Board], folder: Path) -> None:
     )
     metrics = {
         board.name + ("" if board.first.testset["complete"] else " (no whole published list)"): {
-            entry.label: {name: entry.row[name] for name in (*board.metrics, "rtf") if entry.row[name] is not None}
+            entry.label + f" ({entry.missing} missing)" * bool(entry.missing): {
+                name: entry.row[name] for name in (*board.metrics, "rtf") if entry.row[name] is not None
+            }
             for entry in board.entries
         }
         for board in boards
@@ -69,6 +71,8 @@ def write_tables(boards: Sequence[Board], folder: Path) -> None:
 
 def write_utterances(scored: Sequence[Result], out: Path) -> None:
     settings = [results.setting(result) for result in scored]
-    columns = (key for setting, result in zip(settings, scored, strict=True) for key in setting | result.rows[0])
+    columns = (
+        key for setting, result in zip(settings, scored, strict=True) for key in setting | max(result.rows, key=len)
+    )
     rows = (setting | row for setting, result in zip(settings, scored, strict=True) for row in result.rows)
     _write_csv(out / "utterances.csv", columns, rows)

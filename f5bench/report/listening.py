@@ -24,6 +24,8 @@ def _columns(board: Board) -> list[Entry]:
 
 def _clip(record: Json, out: str) -> Json:
     """A link within `out` is relative, so that the folder can be moved."""
+    if record["audio"] is None:
+        return {}
     file, inside = record["audio"], f"{out}/" if out != "." else ""
     within = file.startswith(inside) and not file.removeprefix(inside).startswith("/")
     link = quote(file.removeprefix(inside)) if within else Path(file).absolute().as_uri()

@@ -15,11 +15,13 @@ def caveats(board: Board) -> list[str]:
         r.identity["vocoder"]["name"] for r in results if r.identity.get("kind") in ("flow", "resynthesis")
     )
     cut = sum(row.get("truncated", False) for result in results for row in result.rows)
+    lacking = [f"{e.label} lacks {n} of {e.row['expected']} clips" for e in board.entries if (n := e.missing)]
     unit = first.summary["resampled"]
     applicable = {
         f"This is not the whole of a published list, so its figures for {board.name} cannot be set beside a paper's.": (
             not first.testset["complete"]
         ),
+        f"{', and '.join(lacking)}. A missing clip counts as all words deleted, a SIM of 0 and a MOS of 1.": lacking,
         f"All speech in {board.name} is synthetic, the prompts and the ground truth included.": (
             first.testset["synthetic"]
         ),

@@ -21,7 +21,7 @@ _TIMED_ON, _TIMED_SECONDS = "RTX 3090", 10
 def _is_of(entry: Entry, figure: Json) -> bool:
     result = entry.first
     kind = result.identity.get("kind")
-    if kind not in ("ground-truth", "resynthesis", "flow"):
+    if kind not in ("ground-truth", "resynthesis", "flow") or entry.missing:
         return False
     if kind != "ground-truth" and result.identity["vocoder"]["name"] != "vocos":
         return False

@@ -31,6 +31,10 @@ class Entry:
     def is_reference(self) -> bool:
         return self.first.identity.get("kind") in REFERENCES
 
+    @property
+    def missing(self) -> int:
+        return int(self.row["expected"] - self.row["scored"])
+
     def setting(self, leave_out: Sequence[str] = ()) -> str:
         """The steps, and whatever else is not the default."""
         shown = [name for name in AXES if name == "nfe" or self.row[name] != _DEFAULT[name]]

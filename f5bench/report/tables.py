@@ -1,7 +1,7 @@
 """A leaderboard's tables as plain text, which the terminal, markdown and LaTeX all show. The header comes first."""
 
 from f5bench.core import Json, Sampling
-from f5bench.report.standings import AXES, Board
+from f5bench.report.standings import AXES, Board, Entry
 
 Table = list[list[str]]
 
@@ -51,6 +51,13 @@ def _table(board: Board, columns: list[tuple[str, list[str]]]) -> Table:
     return [list(line) for line in zip(*([title, *cells] for title, cells in every if any(cells)), strict=True)]
 
 
+def _coverage(entry: Entry) -> str:
+    faults = [
+        f"{count} {kind}" for kind, count in (("missing", entry.missing), ("silent", entry.row["silent"])) if count
+    ]
+    return ", ".join(["{scored}/{expected}".format(**entry.row), *faults])
+
+
 def main(board: Board) -> Table:
     rows = [entry.row for entry in board.entries]
     columns = [("Seeds", [plain(row["seeds"]) for row in rows])] if any((r["seeds"] or 0) > 1 for r in rows) else []
@@ -58,8 +65,7 @@ def main(board: Board) -> Table:
         columns.append((f"{board.title(name)} ({judge['judge']})", [score(row, name) for row in rows]))
         columns.append(("Rank", [plain(row.get(f"{name}_rank")) for row in rows]))
     columns += [(title, [plain(row.get(name)) for row in rows]) for name, title in _SPEEDS.items()]
-    scored = [f"{r['scored']}/{r['expected']}" + (f", {r['silent']} silent" if r["silent"] else "") for r in rows]
-    return _table(board, [*columns, ("Scored", scored)])
+    return _table(board, [*columns, ("Scored", list(map(_coverage, board.entries)))])
 
 
 def errors(board: Board) -> Table:

@@ -14,7 +14,7 @@ def build(name: str, evaluation: Evaluation) -> list[System]:
     """One system, or one for each checkpoint of a training run and each kind of weights."""
     spec = evaluation.systems[name]
     if spec.audio is not None:
-        return [Folder(name, spec.audio)]
+        return [Folder(name, spec.audio, allow_missing=evaluation.judges.allow_missing)]
     if spec.model == GROUND_TRUTH:
         return [GroundTruth(name)]
     if spec.model == RESYNTHESIS:

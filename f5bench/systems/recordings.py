@@ -47,19 +47,24 @@ class GroundTruth(Recordings):
 class Folder(Recordings):
     """`<id>.wav`, or another audio suffix, from any engine."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, *, allow_missing: bool = False) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder")
-        self.name, self.folder = name, folder
+        self.name, self.folder, self._allow_missing = name, folder, allow_missing
         self.identity: Json = {"kind": "folder", "folder": str(folder.resolve())}
         self._by_id = defaultdict(list)
         for file in sorted(folder.iterdir()):
             if file.suffix.lower() in audio.SUFFIXES:
                 self._by_id[file.stem.casefold()].append(file)
 
+    def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
+        present = [case for case in cases if self._by_id[case.id.casefold()]]
+        return super().plan(present if self._allow_missing and present else cases, sampling)
+
     def files(self, cases: Sequence[Case]) -> list[Path]:
         found = [self._by_id[case.id.casefold()] for case in cases]
         missing = [case.id for case, files in zip(cases, found, strict=True) if not files]
-        refuse(f"{self.folder} has no audio for {len(missing)} of the {len(cases)} cases", missing)
+        remedy = " (--allow-missing counts them as failures)" * (len(missing) < len(cases))
+        refuse(f"{self.folder} has no audio for {len(missing)} of the {len(cases)} cases{remedy}", missing)
         refuse("some cases have several files", [" and ".join(map(str, files)) for files in found if len(files) > 1])
         return [files[0] for files in found]

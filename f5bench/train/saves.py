@@ -82,8 +82,11 @@ class Saves:
     def save_state(self, update: int, parts: dict[str, Any]) -> None:
         state = {"format": store.FORMAT, "identity": self.identity, "update": update, "updates": self.settings.updates}
         state |= {"written": self._written} | {name: part.state_dict() for name, part in parts.items()}
-        with store.replacing(self._state) as partial:
-            torch.save(state, partial)
+        with store.replacing(self._state) as partial, partial.open("wb") as file:
+            try:
+                torch.save(state, file)
+            except RuntimeError as error:  # its own error hides that of a full disk
+                raise error.__context__ or error from None
 
     def save(self, update: int, networks: dict[str, Backbone], vocabulary: Vocabulary, parts: dict[str, Any]) -> None:
         """The checkpoint comes before the state, so a kill between the two only repeats some work."""

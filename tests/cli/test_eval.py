@@ -19,7 +19,7 @@ from f5bench.model import card, checkpoint
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.report import results
 from f5bench.synth import Run
-from tests.support import MINI, VOCABULARY, tiny_card, two_processes, write_tone
+from tests.support import MINI, VOCABULARY, scores, tiny_card, two_processes, write_tone
 
 CASES = testsets.mini(None).cases
 QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
@@ -43,10 +43,6 @@ def work(monkeypatch):
         return taken
 
     return take
-
-
-def scores(rows):
-    return [{key: value for key, value in row.items() if key != "rtf"} for row in rows]
 
 
 def test_the_bundled_model_says_the_words(cli, whisper):
@@ -157,7 +153,9 @@ def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
     write_tone(Path("engine", f"{names[0]}.WAV"), rate=48_000, channels=2, subtype="PCM_24", format="WAV")
     write_tone(Path("engine", f"{names[1]}.mp3"), rate=8000)
     options = ("eval", *QUICK, "--limit", 4, "--audio", "engine")
-    assert f"no audio for 2 of the 4 cases:\n  {names[2]}\n  {names[3]}" in cli.error(*options)
+    assert f"2 of the 4 cases (--allow-missing counts them as failures):\n  {names[2]}\n  {names[3]}" in cli.error(
+        *options
+    )
     write_tone(Path("engine", f"{names[2]}.wav"), subtype="FLOAT")
     write_tone(Path("engine", f"{names[3]}.flac"), level=0)
     [row] = cli.json(*options)
@@ -167,6 +165,30 @@ def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
     assert cli.json(*options)[0]["silent"] == 0
     soundfile.write(Path("engine", f"{names[2]}.wav"), [float("nan")] * 100, 16_000, "FLOAT")
     assert "NaN" in cli.error(*options)
+
+
+def test_allow_missing_counts_each_missing_clip_as_a_failure_and_says_so(cli, whisper):
+    options = ("eval", *QUICK, "--metrics", "wer,sim", "--asr", whisper, "--audio", "engine", "--allow-missing")
+    Path("engine").mkdir()
+    assert "no audio for 3 of the 3" in cli.error(*options)
+    for case in CASES[1:3]:
+        shutil.copy(case.recording, f"engine/{case.id}.flac")
+    [row] = cli.json(*options)
+    missing, *heard = results.load(Path("out"))[0].rows
+    assert (missing["wer"], missing["deletions"], missing["sim"]) == (1, len(CASES[0].text.split()), 0)
+    assert (row["expected"], row["scored"]) == (3, 2)
+    assert row["wer"] == pytest.approx(100 * (1 + sum(one["wer"] for one in heard)) / 3)
+    for file in ("leaderboard.md", "leaderboard.tex", "metrics.json"):
+        assert "1 missing" in Path("out", file).read_text()
+    assert "engine lacks 1 of 3 clips" in Path("out/listen.html").read_text()
+    assert "no audio for 1 of the 3" in cli.error(*options[:-1])
+
+
+def test_the_grid_and_the_true_number_of_evaluations_are_stored_and_shown(cli, nano):
+    [row] = cli.json("eval", *QUICK, "--limit", 1, "--model", nano, "--nfe", 5, "--sway", 0, "--solver", "midpoint")
+    assert (row["nfe"], row["evaluations"], row["schedule"]) == (5, 10, "uniform")
+    assert "5 (10 evaluations)" in Path("out/leaderboard.md").read_text()
+    assert store.read_json(next(Path("out").rglob("run.json")))["grid"] == [0, 0.2, 0.4, 0.6, 0.8, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import csv
 import json
 import os
-import shutil
+import shlex
 import subprocess
 import sys
 from itertools import product
@@ -12,6 +12,7 @@ import pytest
 from f5bench import store
 from f5bench.config import profile
 from f5bench.core import InputError
+from tests.support import two_processes
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,13 +28,17 @@ def test_the_quick_profile_is_the_default():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("sweep: {nfe: [4", "sweep: {nfes: [4", "unknown key 'nfes'; choose from nfe, sway"),
-        ("[4, 8, 16]", "[4, eight]", "sweep.nfe.*'eight'"),
-        ("  name: quick", "  name: quick\n  name: other", "duplicate key"),
+        ("sweep: {nfe: [4", "sweep: {nfes: [4", "line 7: unknown key 'nfes'; choose from nfe, sway"),
+        ("[4, 8, 16]", "[4, eight]", "line 7: sweep.nfe.*'eight'"),
+        ("{model: f5_nano,", "{precision: half, model: f5_nano,", "line 18: unknown precision 'half'; choose from"),
+        ("  device: auto", "\tdevice: auto", "line 9: not valid YAML"),
+        ("quick: &quick", "# " + "x" * 2**20, "limit for such a file, 1 MiB"),
+        ("  name: quick", "  name: quick\n  name: other", "line 5: .*duplicate key"),
         ("    f5_nano:", "    f5.nano:", "stage names"),
         ("{model: f5_nano,", "{model: params.yaml,", "DVC would not watch"),
         ("profile: *quick", "", "has no `profile`"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_mistake_in_params_is_named(old, new, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -45,16 +50,13 @@ def test_a_mistake_in_params_is_named(old, new, cause, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def dvc(tmp_path):
-    """Runs DVC in a copy of the pipeline, with `params.yaml` edited by pairs of old and new text."""
-    for name in ("dvc.yaml", "recipes/dvc.yaml", ".dvcignore", ".dvc/config"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        shutil.copy(ROOT / name, tmp_path / name)
-    (tmp_path / "f5bench").symlink_to(ROOT / "f5bench")
+def dvc(cli, tmp_path):
+    """Runs DVC in a folder from `f5bench init`, with `params.yaml` edited by pairs of old and new text."""
+    cli("init")
     (tmp_path / ".dvc/config.local").write_text(f"[core]\nno_scm = true\nsite_cache_dir = {tmp_path / 'site'}\n")
+    written = (tmp_path / "params.yaml").read_text()
 
-    def run(edits, *words):
-        params = (ROOT / "params.yaml").read_text()
+    def run(edits, *words, params=written):
         for old, new in edits.items():
             assert old in params
             params = params.replace(old, new)
@@ -103,7 +105,9 @@ def test_the_paper_profile_runs_on_stand_ins(dvc, everything_published, tmp_path
 
 
 def test_the_nano_profile_starts_from_the_recipes(dvc):
-    graph = dvc({"profile: *quick": "profile: *nano"}, "dag", "--dot", "report")
+    store.write(Path("recipes/dvc.yaml"), (ROOT / "recipes/dvc.yaml").read_text())
+    ours = (ROOT / "params.yaml").read_text()
+    graph = dvc({"profile: *quick": "profile: *nano"}, "dag", "--dot", "report", params=ours)
     assert all(stage in graph for stage in ("dvc.yaml:align", "dvc.yaml:ecapa", "train@f5", "train@e2"))
 
 
@@ -128,3 +132,15 @@ def test_the_pipeline_does_only_what_is_new(dvc, tmp_path):
     assert len(wider) == len(first) + 1
     assert "f5_nano nfe 2" in dvc(smaller, "metrics", "show", "--json")
     assert "mini-nfe.png" in dvc(smaller, "plots", "show", "--json")
+
+
+def test_a_profiles_launcher_spreads_its_stages(cli):
+    cli("init")
+    launcher = shlex.join(two_processes()[:-2])
+    text = Path("params.yaml").read_text().replace("  device: auto", f"  launcher: {launcher}", 1)
+    Path("params.yaml").write_text(text.replace("[4, 8, 16], sway: [-1, 0]", "1").replace("mini,", "mini, limit: 8,"))
+    subprocess.run(
+        [sys.executable, "-m", "f5bench", "synth", "--params", "params.yaml", "--name", "f5_nano"], check=True
+    )
+    assert len(list(Path("data").rglob("*.wav"))) == 8
+    assert len(list(Path("data").rglob("clips*.jsonl"))) == 2

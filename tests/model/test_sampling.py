@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 
 from f5bench import audio, hardware
 from f5bench.core import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES, InputError, Sampling
-from f5bench.model import flow, mel
+from f5bench.model import checkpoint, flow, mel
 from f5bench.model.arch import ARCHITECTURES
+from f5bench.model.backbone import Given
 from f5bench.model.layers import Dropout
-from f5bench.model.synthesiser import seeded_noise
+from f5bench.model.synthesiser import Synthesiser, seeded_noise
 from f5bench.model.vocoders import GriffinLim
 from f5bench.systems.vocoding import NUMERICS_REVISION
 from tests.golden import inputs
-from tests.support import MINI, TINY, relative_error, speak
+from tests.support import MINI, TINY, VOCABULARY, relative_error, speak
 
 CPU = torch.device("cpu")
 # For each numerics revision: the mean, deviation and mean step of a sampled mel, then Griffin-Lim's error.
@@ -36,6 +37,19 @@ def test_lower_precisions_stay_near_fp32_and_keep_its_state(variant, precision, 
     lowered = speak(variant, tmp_path, [[0, 1]], precision)
     assert lowered.dtype == torch.float32
     assert 1e-5 < relative_error(lowered, speak(variant, tmp_path, [[0, 1]])) < bound
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_half_precision_leaves_the_grid_and_the_rotary_angles_in_fp32(precision):
+    network, times = checkpoint.build(TINY["v1"], 5), []
+    exact = network.rotary.turns(3000)
+    model = Synthesiser(network, VOCABULARY, CPU, precision)
+    assert torch.equal(network.rotary.turns(3000), exact)
+    network.time.register_forward_pre_hook(lambda _, inputs: times.append(inputs[0]))
+    flow.sample(
+        model.network, Given.of([torch.zeros(4, 100)], [torch.ones(2).long()]), torch.zeros(1, 4, 100), Sampling()
+    )
+    assert times[0].tolist() == pytest.approx(Sampling().grid[:-1], rel=1e-6)
 
 
 def test_numerics_revision(tmp_path):

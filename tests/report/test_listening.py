@@ -17,6 +17,7 @@ def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
         result.judges["wer"] = JUDGES["wer"]
         for row, errors in zip(result.rows, [ERRORS[0], ERRORS[0], ERRORS[1]], strict=True):
             row.update(errors, text=f"{TEXT} {MARKUP}" if row is result.rows[0] else TEXT)
+    scored[0].rows[1].update(audio=None, digest=None)
     report.write(scored, Path("the out#1"), Path("the out#1"), None)
     shutil.move("the out#1", "moved")
     page.goto(Path("moved/listen.html").absolute().as_uri())
@@ -26,6 +27,7 @@ def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
 
     assert page.locator("thead th").all_inner_texts() == ["Text", "Prompt", "Recording", "resynthesis", "nano nfe 1"]
     assert ids() == [row["id"] for row in sorted(scored[1].rows, key=lambda row: row["sim"])]
+    assert page.locator("td", has_text="missing").count() == 1
     page.select_option("#sort", label="WER %, worst first")
     assert ids()[0] == CASES[2].id
     assert (page.locator("tbody del").first.inner_text(), page.locator("tbody ins").first.inner_text()) == (

@@ -89,7 +89,9 @@ def test_upstreams_toml_is_read_as_saved_on_windows(tmp_path):
         {"town": (clip, "", 0.8)},
     )
     for line, cause in {
-        "nfe = 3": "choose from .*nfe_step",
+        "nfe = 3": "line 1: .*choose from .*nfe_step",
+        'speed = 1\n[voices.a]\nref_audio = "a"\nspeed = "slow"': "line 4: voices.a.speed",
+        'ref_audio = "C:\\Users\\a.wav"': "line 1.*Windows path",
         "target_rms = 0.2": "nothing like",
         "a = ": "line 1",
     }.items():

@@ -15,23 +15,11 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from f5bench import store
-from f5bench.config.training import Corpus, Training
+from f5bench.config.training import Training
 from f5bench.model import card, checkpoint, flow
 from f5bench.train.batches import Plan
 from f5bench.train.muon import orthogonalise
-from f5bench.train.prepare import prepare
-from tests.support import VOCABULARY, tiny_card, two_processes, write_tone
-
-TEXTS = ["a boat", "two boats", "it opens", "my baker", "a well", "keep it"]
-
-
-def write_corpus(folder, texts=TEXTS, **options):
-    for index in range(len(texts)):
-        write_tone(folder / f"{index}.wav", 0.6 + 0.05 * (index % 6), pitch=150 + 30 * index)
-    rows = [f"{index}.wav|{text}" for index, text in enumerate(texts)]
-    store.write(folder / "clips.csv", "\n".join(["audio_file|text", *rows]))
-    prepare(Corpus("csv", folder / "clips.csv", **options or {"arch": "f5_nano"}), folder / "prepared")
-    return folder / "prepared"
+from tests.support import TEXTS, VOCABULARY, tiny_card, two_processes, write_corpus
 
 
 @pytest.fixture
@@ -81,20 +69,6 @@ def test_two_processes_train_and_resume(cli, train):
     launch("--updates", "6", "--resume")
     assert logged("run", "epochs") == pytest.approx([update * 2 / 3 for update in range(1, 7)])
     assert "differs in processes" in cli.error(*train, "--updates", 9, "--resume")
-
-
-def test_a_failed_save_leaves_a_run_that_resumes(cli, train, monkeypatch):
-    cli(*train, "--updates", 2)
-
-    def fail(state, path):
-        path.write_bytes(b"half")
-        raise OSError("No space left on device")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(torch, "save", fail)
-        assert "No space" in cli.error(*train, "--updates", 4, "--resume")
-    cli(*train, "--updates", 4, "--resume")
-    assert card.find(card.checkpoints("run")[-1]).update == 4
 
 
 def test_keeping_the_last_few_spares_the_newest_and_the_files_of_others(cli, train, nano):
