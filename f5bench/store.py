@@ -1,17 +1,20 @@
 """Files: where they go, their fingerprints, atomic writes, and records that survive a kill."""
 
 import fcntl
+import functools
 import glob
 import hashlib
 import json
 import os
 import re
 import shutil
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import platformdirs
 from ruamel.yaml import YAML
@@ -25,6 +28,13 @@ ASSETS = Path(__file__).parent / "assets"
 MAX_TEXT_BYTES = 200 << 20
 MAX_SETTINGS_BYTES = 1 << 20
 _LARGE_BYTES = 32 << 20
+_READERS = min(os.cpu_count() or 1, 8)
+_Item = TypeVar("_Item")
+_Found = TypeVar("_Found")
+
+
+class Damaged(InputError):
+    pass
 
 
 def cache_folder() -> Path:
@@ -60,6 +70,20 @@ def digest(path: Path) -> str:
 def _hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@functools.cache
+def code_digest(*patterns: str) -> str:
+    """Of those of f5bench's own files that match."""
+    return fingerprint([digest(file) for pattern in patterns for file in sorted(ASSETS.parent.glob(pattern))])
+
+
+def over_files(work: Callable[[_Item], _Found], items: Sequence[_Item]) -> list[_Found]:
+    """For work that reads, hashes or decodes a file, during which other threads can run."""
+    size = max(len(items) // (4 * _READERS), 1)
+    parts = (items[start : start + size] for start in range(0, len(items), size))
+    with ThreadPoolExecutor(_READERS) as pool:
+        return [found for part in pool.map(lambda part: list(map(work, part)), parts) for found in part]
 
 
 def remembered(kind: str, key: Sequence[object], find: Callable[[], str], *, afresh: bool = False) -> str:
@@ -146,19 +170,19 @@ def check_format(record: Json, source: object) -> None:
         raise InputError(f"{source} has format {record['format']}, and this f5bench reads up to {FORMAT}: upgrade it")
 
 
-def write_json(path: Path, record: Json) -> None:
+def write_json(path: Path, record: Json, indent: int | None = 1) -> None:
     """What a newer version wrote is not replaced."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         if stated := re.match(rb'{\s*"format": (\d+)', file.read(32)):
             check_format({"format": int(stated[1])}, path)
-    write(path, json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
+    write(path, json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False, indent=indent) + "\n")
 
 
 def read_json(path: Path) -> Json:
     try:
         record = json.loads(read_text(path))
     except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}); the command that wrote it will write it again") from error
+        raise Damaged(f"{path} is damaged ({error}); the command that wrote it will write it again") from error
     check_format(record if isinstance(record, dict) else {}, path)
     return {key: value for key, value in record.items() if key != "format"}
 
@@ -172,7 +196,7 @@ class Records:
 
     def __init__(self, path: Path) -> None:
         self.path = path if workers.is_first() else path.with_suffix(f".worker-{workers.rank()}.jsonl")
-        self._places: dict[str, list[tuple[Path, int]]] = defaultdict(list)
+        self._places: dict[str, list[tuple[Path, int, int]]] = defaultdict(list)
         self._open_line = False
         for file in [*sorted(path.parent.glob(f"{glob.escape(path.stem)}.worker-*.jsonl")), path]:
             if file.exists():
@@ -185,7 +209,7 @@ class Records:
                 with suppress(ValueError):
                     if isinstance(record := json.loads(line), dict):
                         check_format(record, file)
-                        self._places[record["key"]].append((file, offset))
+                        self._places[record["key"]].append((file, offset, zlib.crc32(line)))
                 offset += len(line)
                 if file == self.path:
                     self._open_line = not line.endswith(b"\n")
@@ -198,9 +222,13 @@ class Records:
             raise KeyError(key)
         return next(self.every(key))
 
+    def checksum(self, key: str) -> int:
+        """Of `self[key]`, without reading it."""
+        return self._places[key][-1][2]
+
     def every(self, key: str) -> Iterator[Json]:
         """All that was recorded under `key`, each file's latest first."""
-        for file, offset in reversed(self._places.get(key, [])):
+        for file, offset, _ in reversed(self._places.get(key, [])):
             with file.open("rb") as lines:
                 lines.seek(offset)
                 value = json.loads(lines.readline())["value"]

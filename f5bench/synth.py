@@ -45,14 +45,18 @@ class Run:
             case.id, case.text, case.prompt_text, self.testset.prompts[case.prompt_audio], recording
         )
 
-    def clip(self, case: Case) -> Json | None:
-        """The case's record, if its file is still the one that was recorded."""
-        if case.id not in self._intact:
-            for record in self._records.every(self._key(case)):
-                if (path := self.folder / record["file"]).is_file() and store.digest(path) == record["digest"]:
-                    self._intact[case.id] = record | {"file": path}
-                    break
-        return self._intact.get(case.id)
+    def _clip(self, case: Case) -> Json | None:
+        for record in self._records.every(self._key(case)):
+            if (path := self.folder / record["file"]).is_file() and store.digest(path) == record["digest"]:
+                return record | {"file": path}
+        return None
+
+    def clips(self) -> dict[str, Json]:
+        """By case id, the records whose files are still the ones that were recorded."""
+        unchecked = [case for case in self.testset.cases if case.id not in self._intact]
+        found = zip(unchecked, store.over_files(self._clip, unchecked), strict=True)
+        self._intact |= {case.id: clip for case, clip in found if clip}
+        return {case.id: self._intact[case.id] for case in self.testset.cases if case.id in self._intact}
 
     @cached_property
     def _batches(self) -> list[Sequence[Case]]:
@@ -62,9 +66,10 @@ class Run:
 
     def lacking(self) -> list[Sequence[Case]]:
         """Batches are made whole, so a resumed run equals an unbroken one."""
-        if self.writes_audio and all(map(self.clip, self.testset.cases)):
+        clips = self.clips()
+        if self.writes_audio and len(clips) == len(self.testset.cases):
             return []
-        return [batch for batch in self._batches if not all(map(self.clip, batch))]
+        return [batch for batch in self._batches if not all(case.id in clips for case in batch)]
 
     def complete(self) -> None:
         """Make the clips that are lacking, together with any other workers."""

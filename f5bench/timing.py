@@ -93,6 +93,5 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
 
 def key(system: FlowSystem, sampling: Sampling, timing: Timing) -> str:
     """A stored time holds for the same work, code and machine."""
-    code = [store.digest(file) for file in sorted((store.ASSETS.parent / "model").glob("*.py"))]
     work = system.model_identity, system.vocoder_name, system.compile, asdict(replace(sampling, seed=0)), asdict(timing)
-    return store.fingerprint(work, code, version("torch"), hardware.describe(system.device))
+    return store.fingerprint(work, store.code_digest("model/*.py"), version("torch"), hardware.describe(system.device))

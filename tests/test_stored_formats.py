@@ -16,6 +16,7 @@ from f5bench.train.manifest import Manifest
 from tests.support import MINI
 
 STORED = Path(__file__).parent / "data" / "format_1"
+REPORT = ("report", "--out", "out")
 EVAL = (
     *("eval", "--testset", "list.jsonl", "--data-root", MINI, "--model", "tiny.safetensors", "--nfe", 2),
     *("--precision", "fp32", "--device", "cpu", "--metrics", "sim", "--speaker", "ecapa_nano", "--out", "out"),
@@ -30,7 +31,7 @@ def printed(cli):
 
 
 def test_scores_are_reported_and_compared_whole(cli, printed):
-    assert cli.json("report", "--out", "out") == printed
+    assert cli.json(*REPORT) == printed
     [comparison] = cli.json("compare", "out", "out")
     assert comparison["metrics"]["wer"]["a"] == pytest.approx(printed[0]["wer"])
 
@@ -56,12 +57,18 @@ def test_a_manifest_opens():
 
 
 @pytest.mark.parametrize(
-    "pattern", ["audio/*/*/clips.jsonl", "scores/sim-*.jsonl", "scores/index.json", "scores/results/*.json"]
+    ("pattern", "commands"),
+    [
+        ("audio/*/*/clips.jsonl", [EVAL]),
+        ("scores/sim-*.jsonl", [EVAL]),
+        ("scores/index.json", [REPORT, EVAL]),
+        ("scores/results/*.json", [REPORT]),
+    ],
 )
-def test_a_newer_record_is_refused_and_kept(pattern, cli, printed):
+def test_a_newer_record_is_refused_and_kept(pattern, commands, cli, printed):
     [file] = Path("out").glob(pattern)
     file.write_text(newer := file.read_text().replace('"format": 1', '"format": 2'))
-    for command in [EVAL] if file.suffix == ".jsonl" else [("report", "--out", "out"), EVAL]:
+    for command in commands:
         assert f"{file} has format 2, and this f5bench reads up to 1: upgrade it" in cli.error(*command)
     assert file.read_text() == newer
 

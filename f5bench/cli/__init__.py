@@ -1,6 +1,8 @@
 """The command line. Heavy imports wait until a command runs."""
 
+import atexit
 import ctypes
+import gc
 import importlib
 import logging
 import platform
@@ -23,6 +25,12 @@ def keep_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)  # the arenas of other threads, such as the recogniser's, ignore both
 
 
+def collect_less() -> None:
+    """Importing torch makes a million lasting objects, which Python would search many times over, and again at exit."""
+    gc.set_threshold(10_000, 20, 20)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = vars(build_parser().parse_args(words))
@@ -31,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO if workers.is_first() else logging.ERROR)
     log.handlers, log.propagate = [handler], False
     keep_freed_memory()
+    collect_less()
     try:
         status: int | None = getattr(importlib.import_module(f"f5bench.cli.{module}"), function)(arguments, words)
     except (InputError, OSError) as error:

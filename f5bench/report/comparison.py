@@ -14,6 +14,7 @@ from f5bench.report.standings import Entry
 MARGINS = {"wer": 1.0, "sim": 0.01, "utmos": 0.05, "dnsmos": 0.05}
 _FAILURE = {"wer": 100.0, "sim": 0.5, "utmos": 2.0, "dnsmos": 2.0}  # about what an utterance loses if it fails outright
 _MOVED = 5
+_INCIDENTAL = ("folder", "basis")  # of a result's environment
 
 
 def unseen_loss(metric: str, utterances: int) -> float:
@@ -64,7 +65,9 @@ def _provenance(entry: Entry) -> Json:
     first = entry.first
     sampling = asdict(first.sampling) if first.sampling else {}
     seeds = {"seed": [result.sampling.seed for result in entry.results if result.sampling]}
-    return first.identity | sampling | seeds | {k: value for k, value in first.environment.items() if k != "folder"}
+    return (
+        first.identity | sampling | seeds | {k: value for k, value in first.environment.items() if k not in _INCIDENTAL}
+    )
 
 
 def _check_comparable(a: Entry, b: Entry) -> None:

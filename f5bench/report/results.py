@@ -1,6 +1,7 @@
 """Stored results, and the flat table of them that `--json` and Python give."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -10,25 +11,41 @@ from f5bench.core import InputError, Json, Result, Sampling
 SAMPLING_KEYS = tuple(field.name for field in fields(Sampling))
 
 
+def _record(result: Result) -> Json:
+    return vars(result) | {"sampling": asdict(result.sampling) if result.sampling else None}
+
+
+def _name(result: Result) -> str:
+    record = _record(result)
+    key = store.fingerprint([record[part] for part in ("system", "identity", "sampling", "testset", "judges")])
+    return f"results/{key}.json"
+
+
+def _read(file: Path) -> Result:
+    record = store.read_json(file)
+    record["sampling"] = record["sampling"] and Sampling(**record["sampling"])
+    return Result(**record)
+
+
 def save(results: Sequence[Result], out: Path, command: str | None) -> None:
     """Each result has a file of its own, which stays. `index.json` lists those of the latest scoring."""
-    names = []
     for result in results:
-        record = vars(result) | {"sampling": asdict(result.sampling) if result.sampling else None}
-        key = store.fingerprint([record[part] for part in ("system", "identity", "sampling", "testset", "judges")])
-        names.append(f"results/{key}.json")
-        store.write_json(out / "scores" / names[-1], record)
-    store.write_json(out / "scores" / "index.json", {"results": names, "command": command})
+        store.write_json(out / "scores" / _name(result), _record(result), indent=None)
+    store.write_json(out / "scores" / "index.json", {"results": list(map(_name, results)), "command": command})
+
+
+def earlier(like: Result, out: Path) -> Result | None:
+    """The stored result of the same system, setting, cases and judges."""
+    with suppress(store.Damaged):
+        return _read(file) if (file := out / "scores" / _name(like)).is_file() else None
+    return None
 
 
 def load(out: Path) -> list[Result]:
     index = out / "scores" / "index.json"
     if not index.is_file():
         raise InputError(f"{out} holds no scores; `f5bench score` or `f5bench eval` writes them")
-    records = [store.read_json(index.parent / name) for name in store.read_json(index)["results"]]
-    for record in records:
-        record["sampling"] = record["sampling"] and Sampling(**record["sampling"])
-    return [Result(**record) for record in records]
+    return [_read(index.parent / name) for name in store.read_json(index)["results"]]
 
 
 def command(out: Path) -> str | None:

@@ -94,7 +94,8 @@ def load(wanted: Cases) -> TestSet:
     whole = listed(wanted.name, wanted.data_root)
     cases = tuple(whole.cases[: wanted.limit])
     prompts = list(dict.fromkeys(case.prompt_audio for case in cases))
-    refuse("some prompts cannot be used (--data-root says where audio lies)", list(filter(None, map(_fault, prompts))))
+    faults = [fault for fault in store.over_files(_fault, prompts) if fault]
+    refuse("some prompts cannot be used (--data-root says where audio lies)", faults)
     digests = {prompt: store.digest(prompt) for prompt in prompts}
     digest = store.fingerprint([(case.id, case.text, case.prompt_text, digests[case.prompt_audio]) for case in cases])
     complete = whole.complete and len(cases) == len(whole.cases)

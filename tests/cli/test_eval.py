@@ -13,7 +13,7 @@ import pytest
 import soundfile
 import torch
 
-from f5bench import store, testsets
+from f5bench import score, store, testsets
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model import card, checkpoint
 from f5bench.model.synthesiser import Synthesiser
@@ -81,6 +81,19 @@ def test_only_new_work_is_done(cli, nano, work):
     assert work() == (0, 0)
     assert cli.json("eval", *QUICK, "--model", nano, "--nfe", "1,2")[:1] == first
     assert work() == (3, 4)
+
+
+def test_a_stored_result_is_derived_again_if_anything_beneath_it_changed(cli, nano, monkeypatch):
+    options, derived, rows = ("eval", *QUICK, "--model", nano, "--nfe", 1), [], score._rows
+    monkeypatch.setattr(score, "_rows", lambda *arguments: derived.append(1) or rows(*arguments))
+    first = cli.json(*options)
+    assert (cli.json(*options), len(derived)) == (first, 1)
+    digest = results.load(Path("out"))[0].rows[0]["digest"]
+    store.Records(next(Path("out/scores").glob("sim-*"))).add([(digest, {"embedding": [1] * 256})])
+    assert cli.json(*options)[0]["sim"] != first[0]["sim"]
+    monkeypatch.setattr(store, "code_digest", lambda *_: "a later release")
+    cli(*options)
+    assert len(derived) == 3
 
 
 def test_zero_is_a_value(cli, nano):
