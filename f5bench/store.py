@@ -110,6 +110,17 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
         raise InputError(f"{path}, line {line}: the text is not UTF-8; save the file with that encoding") from error
 
 
+def json_row(line: str) -> Json:
+    """A line of a user's JSONL file, with its keys in lower case."""
+    try:
+        row = json.loads(line)
+    except ValueError as error:
+        raise InputError(f"not JSON, of which each line holds one whole object: {error}") from error
+    if not isinstance(row, dict):
+        raise InputError("not a JSON object; each line holds one")
+    return {key.strip().lower(): value for key, value in row.items()}
+
+
 def read_yaml(path: Path) -> Any:
     """YAML 1.2, as DVC reads it: `1e-3` is a number, and a repeated key is an error."""
     try:

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import importlib
+import io
 import logging
 import platform
 import sys
@@ -38,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("f5bench"), logging.StreamHandler()
     log.setLevel(logging.INFO if workers.is_first() else logging.ERROR)
     log.handlers, log.propagate = [handler], False
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as in every file, whatever the locale
     keep_freed_memory()
     collect_less()
     try:

@@ -1,6 +1,7 @@
 """`wer`."""
 
-import json
+import logging
+import re
 from pathlib import Path
 
 from f5bench import store
@@ -8,13 +9,15 @@ from f5bench.cli.output import print_json, print_table
 from f5bench.core import PROTOCOLS, InputError, Json, check_name
 from f5bench.metrics import wer
 
+log = logging.getLogger(__name__)
+
 _FIELDS = ("lang", "reference", "hypothesis")
 _MOST_CHARACTERS = 100_000
+_JOINING = re.compile(r"\S[^\S ]\S")
 
 
 def _scored(line: str, protocol: str) -> Json:
-    row = json.loads(line)
-    row = {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
+    row = store.json_row(line)
     if lacking := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
         raise InputError(f"a row needs {lacking[0]}, as text")
     if max(len(row[key]) for key in _FIELDS) > _MOST_CHARACTERS:
@@ -25,17 +28,26 @@ def _scored(line: str, protocol: str) -> Json:
 def wer_command(arguments: Json, words: list[str]) -> None:
     path, protocol = Path(arguments["file"]), arguments.get("protocol", "f5")
     check_name("protocol", protocol, PROTOCOLS)
-    rows = []
+    rows = {}
     for number, line in enumerate(store.read_text(path).split("\n"), 1):
         try:
-            rows += [_scored(line, protocol)] if line.strip() else []
+            if line.strip():
+                rows[number] = _scored(line, protocol)
         except (InputError, ValueError) as error:
             raise InputError(f"{path}, line {number}: {error}") from error
     if not rows:
         raise InputError(f"{path} has no rows")
-    if arguments.get("json"):
-        print_json(rows)
-        return
+    if joined := [number for number, row in rows.items() if _joins_words(row)]:
+        cause = "as in the original scripts, a no-break space, tab or line break makes two words one"
+        log.warning("%s, line %d (%d in all): %s", path, joined[0], len(joined), cause)
+    (print_json if arguments.get("json") else _print_rates)(list(rows.values()))
+
+
+def _joins_words(row: Json) -> bool:
+    return row["lang"].strip().lower() == "en" and bool(_JOINING.search(f"{row['reference']} {row['hypothesis']}"))
+
+
+def _print_rates(rows: list[Json]) -> None:
     rates = [row["wer"] for row in rows if row["wer"] is not None]
     body = [
         [row["reference"], row["hypothesis"], "" if row["wer"] is None else f"{100 * row['wer']:.2f}"] for row in rows

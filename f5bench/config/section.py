@@ -66,7 +66,12 @@ class Section:
             }
             return build(tidy if isinstance(values, dict) else values)
         except InputError as error:
-            raise _Refusal(error, [key for key in given if key not in types][:1]) from error
+            named = [key for key, value in given.items() if key not in types or _names(error, value)]
+            raise _Refusal(error, named[:1]) from error
+
+
+def _names(error: InputError, value: object) -> bool:
+    return isinstance(value, str) and repr(value) in str(error)
 
 
 def _listed(value: Any) -> list[Any]:

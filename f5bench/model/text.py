@@ -85,9 +85,9 @@ class Vocabulary:
     @classmethod
     def read(cls, path: Path) -> "Vocabulary":
         """One token a line. Only line endings are removed, since white space can be a token."""
-        tokens = store.read_text(path).rstrip("\n").split("\n")
+        tokens = re.sub(r"(?m)^ {2,}$", "", store.read_text(path)).rstrip("\n").split("\n")
         if tokens[0] != " ":
-            raise InputError(f"{path}: the first line of a vocabulary must be one space, not {tokens[0][:40]!r}")
+            raise InputError(f"{path}: the first line of a vocabulary must be exactly one space")
         if "" in tokens:
             raise InputError(f"{path}, line {tokens.index('') + 1}: an empty line would shift every later token's id")
         return cls(tokens)

@@ -1,6 +1,5 @@
 """The three forms of a test list: LibriSpeech-PC's tabs, Seed-TTS's pipes, and our JSONL."""
 
-import json
 import os
 import re
 from collections.abc import Callable
@@ -49,7 +48,7 @@ def read(path: Path, data_root: Path | None = None, *, published: bool = False) 
 
 
 def _parser(line: str) -> Callable[[str, Path], Case]:
-    if line.lstrip().startswith("{"):
+    if re.match(r"\s*(\{|\[\s*(\{|$))", line):  # a JSON array is refused as such
         return _from_json
     return _from_librispeech if line.strip().count("\t") > line.count("|") else _from_seedtts
 
@@ -120,18 +119,12 @@ def _from_seedtts(line: str, root: Path) -> Case:
 
 
 def _from_json(line: str, root: Path) -> Case:
-    try:
-        row = json.loads(line)
-    except ValueError as error:
-        raise InputError(f"not JSON: {error}") from error
-    if not isinstance(row, dict):
-        raise InputError("not a JSON object")
     given = {}
-    for key, value in row.items():
-        check_name("field", key.strip().lower(), _JSON_FIELDS)
+    for key, value in store.json_row(line).items():
+        check_name("field", key, _JSON_FIELDS)
         if isinstance(value, list | dict | bool):
             raise InputError(f"{key} must be text")
-        given[key.strip().lower()] = "" if value is None else str(value).strip()
+        given[key] = "" if value is None else str(value).strip()
     if lacking := [key for key in _JSON_FIELDS[:3] if not given.get(key)]:
         raise InputError(f"no {lacking[0]}")
     return Case(

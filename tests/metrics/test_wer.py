@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,10 +35,23 @@ def test_a_file_saved_on_windows(cli):
     assert "50.00%" in cli("wer", "rows.jsonl").out
 
 
+def test_words_that_the_scripts_would_join_are_pointed_out(cli):
+    rows = [{"lang": "en", "reference": text, "hypothesis": "a b"} for text in ("a b", "a\u00a0b")]
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert "line 2 (1 in all)" in cli("wer", "rows.jsonl").err
+
+
+def test_json_is_utf8_in_any_locale():
+    command = [sys.executable, "-m", "f5bench", "wer", CASES, "--json"]
+    printed = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True).stdout
+    assert "山" in printed.decode()
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("{", "line 2"),
+        ("[", "each line holds one"),
         ('{"lang": "en"}', "needs reference"),
         ('{"lang":"fr","reference":"","hypothesis":""}', "en, zh"),
     ],

@@ -7,7 +7,8 @@ from f5bench.model.text import Vocabulary, letters, pinyin
 
 
 @pytest.mark.parametrize(
-    "content", [b" \na\n\xe3\x80\x80\nb\n", b"\xef\xbb\xbf \r\na\r\n\xe3\x80\x80\r\nb", b" \na\n\xe3\x80\x80\nb\n\n"]
+    "content",
+    [b" \na\n\xe3\x80\x80\nb\n", b"\xef\xbb\xbf \r\na\r\n\xe3\x80\x80\r\nb", b" \na\n\xe3\x80\x80\nb\n\n  \n"],
 )
 def test_a_vocabulary_is_read_whole_however_it_was_saved(content, tmp_path):
     (tmp_path / "vocab.txt").write_bytes(content)
