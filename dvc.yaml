@@ -46,6 +46,7 @@ stages:
         - ${item.depends}
         - f5bench/model
         - f5bench/systems
+        - f5bench/synth.py
       outs:
         - data/${profile.name}/audio/${key}: {cache: false, persist: true}
 
@@ -58,13 +59,14 @@ stages:
       - ${profile.judges.depends}
       - f5bench/metrics
       - f5bench/report
+      - f5bench/score.py
     outs:
       - data/${profile.name}/scores: {cache: false, persist: true}
 
   rtf:
     cmd: f5bench rtf --params params.yaml
     params: [profile.timing, profile.systems, profile.sweep, profile.device]
-    deps: ["data/${profile.name}/audio", f5bench/model]
+    deps: ["data/${profile.name}/audio", f5bench/model, f5bench/timing.py]
     outs:
       - data/${profile.name}/timing: {cache: false, persist: true}
 

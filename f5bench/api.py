@@ -43,7 +43,7 @@ def evaluate(
     for names in ([*evaluation.systems, *(item.name for item in own)], [*set(asked), *(m.name for m in own_metrics)]):
         if len(set(names)) < len(names):
             raise InputError(f"each system and each metric needs a name of its own, unlike {', '.join(names)}")
-    scored = run.evaluate(evaluation, None, own, own_metrics)
+    scored, _ = run.evaluate(evaluation, None, own, own_metrics)
     if per_utterance:
         return pd.DataFrame([results.setting(result) | row for result in scored for row in result.rows])
     return pd.DataFrame(results.table(scored))

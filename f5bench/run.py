@@ -1,16 +1,18 @@
 """The steps of an evaluation, which `eval` takes in one go and DVC takes singly."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 
 from f5bench import download, hardware, metrics, preflight, report, score, store, systems, testsets, timing, workers
-from f5bench.config.evaluation import Evaluation, Judges
+from f5bench.config.evaluation import Evaluation
 from f5bench.core import InputError, Json, Metric, Result, System, TestSet
 from f5bench.metrics import asr_files
 from f5bench.report import results
+from f5bench.report.standings import Board
 from f5bench.synth import Run
 from f5bench.systems.flow import FlowSystem
 
@@ -21,13 +23,9 @@ def prepare(evaluation: Evaluation) -> list[TestSet]:
     return [testsets.load(wanted) for wanted in evaluation.testset.each]
 
 
-def _chosen_judges(evaluation: Evaluation) -> list[Judges]:
-    return [evaluation.judges.for_set(wanted.name, testsets.language(wanted)) for wanted in evaluation.testset.each]
-
-
 def fetch(evaluation: Evaluation) -> list[str]:
     """Get every published file that the evaluation needs, or name all those that cannot be had."""
-    chosen = _chosen_judges(evaluation)
+    chosen = [evaluation.judges.for_set(wanted.name, testsets.language(wanted)) for wanted in evaluation.testset.each]
     needed = [file for wanted in evaluation.testset.each for file in testsets.needed_downloads(wanted)]
     needed += [file for name in evaluation.existing_systems for file in systems.needed_downloads(name, evaluation)]
     needed += [file for judges in chosen for file in metrics.needed_downloads(judges)]
@@ -47,10 +45,11 @@ def _fetch_and_prepare(evaluation: Evaluation) -> list[TestSet]:
 
 def _panels(evaluation: Evaluation, sets: Sequence[TestSet], own: Sequence[Metric] = ()) -> list[Panel]:
     build = functools.cache(metrics.build)  # test sets of one language share their judges
-    return [
-        (testset, [*build(judges, testset.language, evaluation.device), *own])
-        for testset, judges in zip(sets, _chosen_judges(evaluation), strict=True)
-    ]
+    panels: list[Panel] = []
+    for testset, wanted in zip(sets, evaluation.testset.each, strict=True):
+        judges = evaluation.judges.for_set(wanted.name, testset.language)
+        panels.append((testset, [*build(judges, testset.language, evaluation.device), *own]))
+    return panels
 
 
 def _runs(
@@ -125,7 +124,20 @@ def synthesise(evaluation: Evaluation, names: Iterable[str]) -> list[Run]:
         left = _unfinished(runs)
         preflight.check(left, [], evaluation.folder)
         _complete(left)
+        if workers.is_first():
+            _mark_current(runs, evaluation.folder / "audio")
     return runs
+
+
+def _mark_current(runs: Sequence[Run], folder: Path) -> None:
+    """A system's folder keeps its earlier runs. So only this shows DVC a return to one of them, or a clip's removal."""
+    by_system: dict[str, Json] = defaultdict(dict)
+    for run in runs:
+        system, *rest = run.folder.relative_to(folder).parts
+        digests = {name: clip["digest"] for name, clip in run.clips().items()}
+        by_system[system]["/".join(rest)] = store.fingerprint(run.system.name, digests)
+    for system, current in by_system.items():
+        store.write_json(folder / system / "current.json", {"runs": current})
 
 
 def judge(evaluation: Evaluation, command: str | None) -> list[Result]:
@@ -162,7 +174,8 @@ def time(evaluation: Evaluation, name: str, kept: store.Records | None = None) -
 
 def evaluate(
     evaluation: Evaluation, command: str | None, own_systems: Sequence[System] = (), own_metrics: Sequence[Metric] = ()
-) -> list[Result]:
+) -> tuple[list[Result], list[Board]]:
+    """Only the first worker has the leaderboards."""
     sets = _fetch_and_prepare(evaluation)
     panels = _panels(evaluation, sets, own_metrics)
     with _working_in(evaluation.folder):
@@ -178,6 +191,4 @@ def evaluate(
             preflight.check(left, panels, evaluation.folder)
         _complete(left)
         scored = _score(evaluation, runs, panels, command)
-        if workers.is_first():
-            report.write(scored, evaluation.folder, evaluation.folder, command)
-    return scored
+        return scored, report.write(scored, evaluation.folder, evaluation.folder, command) if workers.is_first() else []

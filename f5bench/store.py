@@ -191,7 +191,7 @@ def write_json(path: Path, record: Json, indent: int | None = 1) -> None:
 
 def read_json(path: Path) -> Json:
     try:
-        record = json.loads(read_text(path))
+        record = json.loads(path.read_bytes())
     except ValueError as error:
         raise Damaged(f"{path} is damaged ({error}); the command that wrote it will write it again") from error
     check_format(record if isinstance(record, dict) else {}, path)

@@ -10,10 +10,10 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from tqdm import tqdm
 
-from f5bench import audio, hardware, store, workers
+from f5bench import audio, store, workers
 from f5bench.core import Audio, Case, InputError, Json, Sampling, System, TestSet
 from f5bench.systems.flow import FlowSystem
-from f5bench.systems.recordings import Recordings
+from f5bench.systems.recordings import Folder, Recordings
 
 
 @runtime_checkable
@@ -47,7 +47,10 @@ class Run:
 
     def _clip(self, case: Case) -> Json | None:
         for record in self._records.every(self._key(case)):
-            if (path := self.folder / record["file"]).is_file() and store.digest(path) == record["digest"]:
+            path = self.folder / record["file"]
+            if isinstance(self.system, Folder) and not self.system.holds(case, path):
+                continue
+            if path.is_file() and store.digest(path) == record["digest"]:
                 return record | {"file": path}
         return None
 
@@ -98,7 +101,7 @@ class Run:
             raise InputError(f"{self.system.name} gave {len(outputs)} clips for {len(batch)} cases")
         records = [self._keep(case, output) for case, output in zip(batch, outputs, strict=True)]
         if self.system.has_sampler and all(isinstance(output, Audio) for output in outputs):
-            machine = hardware.describe(self.system.device) if isinstance(self.system, FlowSystem) else None
+            machine = self.system.machine if isinstance(self.system, FlowSystem) else None
             return [record | {"elapsed": elapsed / len(batch), "hardware": machine} for record in records]
         return records
 

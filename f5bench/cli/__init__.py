@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 
 from f5bench import workers
-from f5bench.cli.parser import build_parser
+from f5bench.cli.parser import parse
 from f5bench.core import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -34,7 +34,7 @@ def collect_less() -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    arguments = vars(build_parser().parse_args(words))
+    arguments = parse(words)
     module, function = arguments.pop("handler")
     log, handler = logging.getLogger("f5bench"), logging.StreamHandler()
     log.setLevel(logging.INFO if workers.is_first() else logging.ERROR)

@@ -44,6 +44,7 @@ def _show(found: Json, *, gate: bool) -> None:
     ]
     if not found["complete"]:
         notes.append("This is not the whole of a published list.")
+    notes += [f"{side.upper()} lacks {n} of its clips, each a failure." for side, n in found["missing"].items() if n]
     if gate:
         notes.append("The most loss allows for failures too rare to have been seen, and falls with more utterances.")
     print_table(scores, notes)
@@ -58,6 +59,8 @@ def compare_command(arguments: Json, words: list[str]) -> int:
     pairs = comparison.pairs(
         Path(arguments["a"]), Path(arguments["b"]), arguments.get("pick_a"), arguments.get("pick_b")
     )
+    if gate and (lacking := [a.label for a, _ in pairs if a.missing]):
+        raise InputError(f"A, {lacking[0]}, lacks clips, so it would let a worse system through the gate")
     compared = [comparison.compare(a, b, margins) for a, b in pairs]
     if "json" in arguments:
         print_json(compared)

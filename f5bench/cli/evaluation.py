@@ -16,26 +16,30 @@ from f5bench.report import notes, published, results, standings, tables
 log = logging.getLogger(__name__)
 
 
-def _show(scored: Sequence[Result], as_json: bool, times: Sequence[Json] = ()) -> None:
+def _show(
+    scored: Sequence[Result], boards: Sequence[standings.Board], as_json: bool, times: Sequence[Json] = ()
+) -> None:
     if not workers.is_first():
         return
     if as_json:
         print_json(results.table(scored, times))
         return
-    for board in standings.boards(scored, times):
+    for board in boards:
         print_table(tables.main(board), notes.caveats(board))
         if beside := published.table(board):
             print_table(beside)
 
 
 def _as_eval(evaluation: Evaluation, words: list[str]) -> str:
-    return "dvc repro" if isinstance(evaluation, Profile) else shlex.join(["f5bench", "eval", *words[1:]])
+    """The one command that gives the same figures. `eval` would make a model's missing clips."""
+    name = words[0] if evaluation.judges.allow_missing else "eval"
+    return "dvc repro" if isinstance(evaluation, Profile) else shlex.join(["f5bench", name, *words[1:]])
 
 
 def eval_command(arguments: Json, words: list[str]) -> None:
     as_json = arguments.pop("json", False)
     evaluation = evaluation_of(arguments)
-    _show(run.evaluate(evaluation, _as_eval(evaluation, words)), as_json)
+    _show(*run.evaluate(evaluation, _as_eval(evaluation, words)), as_json)
     log.info("The leaderboard is %s, and listen.html is beside it", evaluation.folder / "leaderboard.md")
 
 
@@ -48,6 +52,8 @@ def download_command(arguments: Json, words: list[str]) -> None:
     evaluation = evaluation_of(arguments)
     names = run.fetch(evaluation)
     if isinstance(evaluation, Profile):
+        for folder in (evaluation.folder, evaluation.models):
+            store.write(folder / ".gitignore", "*\n")
         store.write_json(
             evaluation.models / "downloads.json", {"sources": {n: vars(download.table()[n]) for n in names}}
         )
@@ -67,7 +73,7 @@ def score_command(arguments: Json, words: list[str]) -> None:
     relaunch(evaluation, words)
     scored = run.judge(evaluation, _as_eval(evaluation, words))
     if as_json or not isinstance(evaluation, Profile):  # in the pipeline, the report shows them
-        _show(scored, as_json)
+        _show(scored, [] if as_json else standings.boards(scored), as_json)
 
 
 def _latency_file(profile: Profile, name: str) -> Path:
@@ -82,8 +88,8 @@ def report_command(arguments: Json, words: list[str]) -> None:
     files = [_latency_file(profile, name) for name in profile.systems] if profile else []
     times = [row for file in files if file.exists() for row in store.read_json(file)["rows"]]
     with store.locked(out):
-        report.write(scored, out, profile.reports if profile else out, results.command(out), times)
-    _show(scored, as_json, times)
+        boards = report.write(scored, out, profile.reports if profile else out, results.command(out), times)
+    _show(scored, boards, as_json, times)
 
 
 def rtf_command(arguments: Json, words: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 from argparse import SUPPRESS, ArgumentParser
 
-from f5bench.core import COMPILING, PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES
+from f5bench.core import COMPILING, PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES, Json
 
 _REPEATED = ("--model", "--audio", "--overlap", "--also")
 _FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence", "--allow-missing")
@@ -43,7 +43,7 @@ _JUDGES = {
     "--asr": ("HUB_ID_OR_DIR", "default: Whisper large-v3, Paraformer for Mandarin, or openai/whisper-base for mini"),
     "--speaker": ("NAME", "wavlm_ecapa (the default), speechbrain_ecapa, or ecapa_nano (the default for mini)"),
     "--protocol": ("|".join(PROTOCOLS), "how Whisper is run and text is normalised; default f5"),
-    "--allow-missing": ("", "give a case that has no clip the worst scores, and mark the result"),
+    "--allow-missing": ("", "count a case that has no clip as a failure, and mark the result"),
 }
 _TIMING = {
     "--prompt-seconds": ("S", "default 3.5"),
@@ -202,7 +202,7 @@ _COMMANDS = {
 }
 
 
-def build_parser() -> ArgumentParser:
+def parse(words: list[str]) -> Json:
     parser = ArgumentParser("f5bench", description="Evaluate F5-TTS and E2-TTS: WER, speaker similarity and speed.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (module, summary, options) in _COMMANDS.items():
@@ -218,4 +218,7 @@ def build_parser() -> ArgumentParser:
             else:
                 repeated = option in _REPEATED and name not in ("say", "edit", "serve")
                 command.add_argument(option, action="append" if repeated else "store", metavar=placeholder, help=text)
-    return parser
+    arguments, unknown = parser.parse_known_args(words)
+    if unknown:  # the command's own usage lists its options
+        commands.choices[arguments.handler[1].removesuffix("_command")].error(f"unknown here: {' '.join(unknown)}")
+    return vars(arguments)

@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 _PACKAGE = store.ASSETS.parent
 _LINK = ".f5bench"  # to the installed package, so that DVC sees an upgrade and no file holds a machine's path
 _PIPELINE = {"dvc.yaml": "stages.yaml", "params.yaml": "profiles.yaml"}
-_SETUP = {".dvc/config": "dvc_config", ".dvc/.gitignore": "dvc_gitignore", ".dvcignore": "dvcignore"}
-_IGNORED = (f"/{_LINK}", "/data/", "/models/")
+_SETUP = {".dvc/config": "dvc_config", ".dvc/.gitignore": "dvc_gitignore"}
+_IGNORED = {".gitignore": f"/{_LINK}", ".dvcignore": "__pycache__/"}
 
 
 def _template(name: str) -> str:
@@ -27,10 +27,10 @@ def _template(name: str) -> str:
 
 def init_command(arguments: Json, words: list[str]) -> None:
     folder = Path(arguments.get("folder", "."))
-    link, ignore = folder / _LINK, folder / ".gitignore"
-    for file in (folder / name for name in _PIPELINE):
-        if file.exists() and f"{_LINK}/" not in store.read_text(file):
-            raise InputError(f"{file} belongs to another pipeline; give a new folder, as in `f5bench init bench`")
+    link = folder / _LINK
+    first = next((folder / name for name in _PIPELINE if (folder / name).exists()), None)
+    if first and f"{_LINK}/" not in store.read_text(first):
+        raise InputError(f"{first} belongs to another pipeline; give a new folder, as in `f5bench init bench`")
     if link.exists() and not link.is_symlink():
         raise InputError(f"{link} is in the way of a link to the installed f5bench")
     files = {name: _template(source) for name, source in (_PIPELINE | _SETUP).items()}
@@ -43,9 +43,10 @@ def init_command(arguments: Json, words: list[str]) -> None:
             store.write(folder / name, text)
     with store.replacing(link) as partial:
         partial.symlink_to(_PACKAGE)
-    listed = store.read_text(ignore).splitlines() if ignore.exists() else []
-    if lacking := [line for line in _IGNORED if line not in listed]:
-        with ignore.open("a") as lines:
-            lines.write("\n" * bool(listed) + "".join(f"{line}\n" for line in lacking))
+    for name, line in _IGNORED.items():
+        listed = store.read_text(folder / name).splitlines() if (folder / name).exists() else []
+        if line not in listed:
+            with (folder / name).open("a") as lines:
+                lines.write("\n" * bool(listed) + f"{line}\n")
     install = "" if find_spec("dvc") else "install the `pipeline` extra of f5bench, "
     log.info("Edit %s, %sand run: cd %s && dvc repro", folder / "params.yaml", install, shlex.quote(str(folder)))

@@ -167,7 +167,7 @@ def from_options(testset: str, models: list[str], folders: list[str], **options:
     for spec in specs if any(Path(model).is_file() for model in models) else []:
         if spec["model"] != RESYNTHESIS and not Path(spec["model"]).is_file():  # these two describe the files beside it
             spec |= {"arch": None, "vocab": None}
-    specs += [{"audio": folder} for folder in dict.fromkeys(folders)]
+    specs += [{"audio": folder + "/" * (folder in models)} for folder in dict.fromkeys(folders)]
     values["testset"]["name"] = testset
     systems = dict(zip(_short_names([spec.get("model") or spec["audio"] for spec in specs]), specs, strict=True))
     return Evaluation.of({**values.pop("top"), **values, "systems": systems})

@@ -17,9 +17,6 @@ from f5bench import hardware
 WIDENED = (torch.bfloat16,) * (not hardware.has_bf16()) + (torch.float16,) * (not hardware.has_fp16())
 # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. oneDNN uses it.
 ONEDNN_FP32 = hardware.cpu_has("avx512_f") and hardware.cpu_has("sse4a")
-# PyTorch's fused attention gains from bf16 only through AMX.
-ATTEND_BY_HEAD = not hardware.cpu_has("amx_bf16")
-_MOST_BY_HEAD = 4096  # positions; a head's scores are held whole
 _GELU = math.sqrt(8 / math.pi)
 
 
@@ -45,22 +42,13 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def attend(qkv: tuple[Tensor, ...], valid: Tensor | None) -> Tensor:
-    """Three of (batch, position, head, channel) to (batch, position, channel). Only `valid` positions are heard."""
-    query, key, value = qkv
-    if ATTEND_BY_HEAD and query.dtype == torch.bfloat16 and key.shape[1] <= _MOST_BY_HEAD and _sampling_on_cpu(key):
-        return _attend_by_head(query, key, value, valid)
+    """Three of (batch, position, head, channel) to (batch, position, channel). Only `valid` positions are heard.
+
+    The fused route keeps its scores in fp32. Plain bf16 products can be quicker, but lose percents on large scores.
+    """
     mask = None if valid is None else valid[:, None, None]
     heard = product(F.scaled_dot_product_attention, *(part.transpose(1, 2) for part in qkv), attn_mask=mask)
     return heard.transpose(1, 2).flatten(2)
-
-
-def _attend_by_head(query: Tensor, key: Tensor, value: Tensor, valid: Tensor | None) -> Tensor:
-    heard, mask = torch.empty_like(query), None if valid is None else valid[:, None].to(query.dtype).log()
-    for head in range(query.shape[2]):
-        scores = product(torch.bmm, query[:, :, head] * query.shape[3] ** -0.5, key[:, :, head].contiguous().mT)
-        weights = (scores if mask is None else scores.add_(mask)).softmax(-1)
-        heard[:, :, head] = product(torch.bmm, weights, value[:, :, head].contiguous())
-    return heard.flatten(2)
 
 
 def gelu(x: Tensor) -> Tensor:

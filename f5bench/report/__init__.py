@@ -8,7 +8,9 @@ from f5bench.core import Json, Result
 from f5bench.report import exports, listening, markdown, plots, results, standings
 
 
-def write(scored: Sequence[Result], out: Path, folder: Path, command: str | None, times: Sequence[Json] = ()) -> None:
+def write(
+    scored: Sequence[Result], out: Path, folder: Path, command: str | None, times: Sequence[Json] = ()
+) -> list[standings.Board]:
     """What is fit to publish goes to `folder`. What goes down to single clips stays in `out`, beside them."""
     boards = standings.boards(scored, times)
     pictures = plots.draw(boards, folder)
@@ -17,3 +19,4 @@ def write(scored: Sequence[Result], out: Path, folder: Path, command: str | None
     exports.write_tables(boards, folder)
     exports.write_utterances(scored, out)
     listening.write(boards, out)
+    return boards

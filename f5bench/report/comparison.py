@@ -120,6 +120,7 @@ def compare(a: Entry, b: Entry, margins: dict[str, float]) -> Json:
         "testset": a.first.testset["name"],
         "complete": a.first.testset["complete"],
         "utterances": len(rows),
+        "missing": {"a": a.missing, "b": b.missing},
         "resampled": figures.unit(rows),
         "metrics": metrics,
         "provenance": {place: {"a": one, "b": other} for place, one, other in _changes(_provenance(a), _provenance(b))},

@@ -102,6 +102,7 @@ def _draw(board: Board, plot: Plot, file: Path, stamp: str) -> None:
             _panel(panel, board, plot, metric)
         remarks = {"synthetic speech": board.first.testset["synthetic"]}
         remarks["not a whole published list"] = not board.first.testset["complete"]
+        remarks["clips missing"] = any(entry.missing for entry in board.entries)
         figure.suptitle(", ".join([f"{plot.caption} on {board.name}", *filter(remarks.get, remarks)]))
         lines = [line for line in panels[0].lines if line.get_gid()]
         if len(lines) <= _MOST_IN_LEGEND:

@@ -71,4 +71,5 @@ def main(board: Board) -> Table:
 def errors(board: Board) -> Table:
     """Empty if there is no WER."""
     columns = [(title, [score(entry.row, name) for entry in board.entries]) for name, title in _DETAILS.items()]
+    columns.append(("Missing", [plain(entry.missing or None) for entry in board.entries]))
     return _table(board, columns) if "failed" in board.entries[0].figures else []

@@ -90,6 +90,11 @@ class FlowSystem:
     def vocoder(self) -> Vocoder:
         return vocoding.load_vocoder(self.vocoder_name, self.card.arch.mel, str(self.device))
 
+    @property
+    def machine(self) -> str:
+        """What its times were taken on."""
+        return hardware.describe(self.device) + ", compiled" * self.synthesiser.compiled
+
     def warm_up(self, speak: Callable[[Sampling], object], frames: int, sampling: Sampling) -> None:
         """Take a step by `speak`, compiled if a run of `frames` repays that.
 

@@ -57,6 +57,10 @@ class Folder(Recordings):
             if file.suffix.lower() in audio.SUFFIXES:
                 self._by_id[file.stem.casefold()].append(file)
 
+    def holds(self, case: Case, target: Path) -> bool:
+        """A link may have been removed, or pointed elsewhere, while its old target is still there."""
+        return any(file.resolve() == target for file in self._by_id.get(case.id.casefold(), []))
+
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
         present = [case for case in cases if self._by_id[case.id.casefold()]]
         return super().plan(present if self._allow_missing and present else cases, sampling)

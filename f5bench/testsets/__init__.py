@@ -1,7 +1,7 @@
 """Test sets by name, or from a user's list."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -73,10 +73,10 @@ def needed_downloads(wanted: Cases) -> list[str]:
     return [] if (wanted.data_root / _LIBRISPEECH_PC_LIST).is_file() else ["librispeech_pc"]
 
 
-def language(wanted: Cases) -> str:
+def language(wanted: Cases, cases: Sequence[Case] = ()) -> str:
     """Needs no download."""
     known = wanted.lang or _LANGUAGES.get(wanted.name)
-    return known or _language(listed(wanted.name, wanted.data_root).cases[: wanted.limit])
+    return known or _language(cases or listed(wanted.name, wanted.data_root).cases[: wanted.limit])
 
 
 def check_exists(name: str) -> None:
@@ -99,7 +99,7 @@ def load(wanted: Cases) -> TestSet:
     digests = {prompt: store.digest(prompt) for prompt in prompts}
     digest = store.fingerprint([(case.id, case.text, case.prompt_text, digests[case.prompt_audio]) for case in cases])
     complete = whole.complete and len(cases) == len(whole.cases)
-    return TestSet(Path(wanted.name).name, language(wanted), cases, digests, digest, complete, whole.synthetic)
+    return TestSet(Path(wanted.name).name, language(wanted, cases), cases, digests, digest, complete, whole.synthetic)
 
 
 def _fault(prompt: Path) -> str | None:

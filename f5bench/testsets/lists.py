@@ -62,7 +62,10 @@ def _fields(line: str, separator: str) -> list[str]:
 
 
 def _check_unquoted(line: str) -> None:
-    for field in map(str.strip, re.split(r"[|\t]", line)):
+    fields = [field.strip() for field in re.split(r"[|\t]", line.strip())]
+    if all(re.fullmatch('".*"', field) for field in fields):
+        raise InputError("every field is in quotes; save the list without quoting")
+    for field in fields:
         if re.fullmatch(r'"(?:[^"]*"")+[^"]*"', field):
             raise InputError(f"{field[:40]} has a spreadsheet's doubled quotes; save the list without quoting")
 

@@ -13,7 +13,7 @@ import pytest
 import soundfile
 import torch
 
-from f5bench import score, store, testsets
+from f5bench import audio, score, store, testsets
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model import card, checkpoint
 from f5bench.model.synthesiser import Synthesiser
@@ -195,6 +195,71 @@ def test_allow_missing_counts_each_missing_clip_as_a_failure_and_says_so(cli, wh
         assert "1 missing" in Path("out", file).read_text()
     assert "engine lacks 1 of 3 clips" in Path("out/listen.html").read_text()
     assert "no audio for 1 of the 3" in cli.error(*options[:-1])
+    assert "A lacks 1 of its clips" in cli("compare", "out", "out").out
+    assert "lacks clips" in cli.error("compare", "out", "out", "--gate")
+
+
+def test_channels_are_averaged(cli):
+    soundfile.write("stereo.wav", [[0.5, 0.0], [0.0, -0.25]], 16_000)
+    assert audio.read(Path("stereo.wav")).samples.tolist() == [0.25, -0.125]
+
+
+def test_a_folder_of_links_is_read_as_it_now_is(cli):
+    options, link = ("eval", *QUICK, "--limit", 1, "--audio", "engine"), Path("engine", f"{CASES[0].id}.flac")
+    link.parent.mkdir()
+    for recording in (CASES[0].recording, CASES[-1].recording):
+        link.unlink(missing_ok=True)
+        link.symlink_to(recording)
+        cli(*options)
+        assert results.load(Path("out"))[0].rows[0]["digest"] == store.digest(recording)
+
+
+def test_a_model_and_a_folder_of_one_name_are_two_systems(cli):
+    write_tone(Path("ground-truth", f"{CASES[0].id}.wav"))
+    rows = cli.json("eval", *QUICK, "--limit", 1, "--model", "ground-truth", "--audio", "ground-truth")
+    assert [row["system"] for row in rows] == ["ground-truth", "ground-truth/"]
+
+
+def test_a_return_to_earlier_audio_changes_what_dvc_watches(cli):
+    def watched(pitch):
+        write_tone(Path("engine", f"{CASES[0].id}.wav"), pitch=pitch)
+        cli("synth", "--testset", "mini", "--limit", 1, "--audio", "engine", "--out", "out")
+        return {file: file.read_bytes() for file in Path("out/audio").rglob("*.json*")}
+
+    _, second, third, fourth = map(watched, (220, 330, 220, 220))
+    assert second != third == fourth
+
+
+def test_the_report_has_every_rate_and_what_the_protocol_cut(cli):
+    Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|{CASES[0].prompt_audio}|It took 25 days.")
+    write_tone(Path("engine/a.wav"))
+    options = ("eval", "--testset", "list.lst", "--audio", "engine", "--metrics", "wer", "--out", "out")
+    options += ("--asr", "openai/whisper-tiny", "--protocol", "seedtts")
+    cli(*options)
+    heard = {"text": "It took twenty-five days.", "truncated": True}
+    store.Records(next(Path("out/scores").glob("wer-*"))).add([(store.digest(Path("engine/a.wav")), heard)])
+    [row] = cli.json(*options)
+    assert (row["wer"], row["wer_pooled"], row["wer_numbers"]) == (25, 25, 0)
+    page = Path("out/leaderboard.md").read_text()
+    assert all(part in page for part in ("Pooled %", "Numbers normalised %", "1 of the clips are longer"))
+
+
+def test_tokens_that_the_vocabulary_lacks_are_reported(cli, nano):
+    Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|{CASES[0].prompt_audio}|A window is an окно.")
+    assert "lacks 'о'" in cli("synth", "--testset", "list.lst", "--model", nano, "--nfe", 1).err
+
+
+def test_a_mistyped_option_lists_those_of_its_command(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("eval", "--nef", 4)
+    assert "--nfe" in capsys.readouterr().err
+
+
+def test_a_result_cut_inside_a_character_is_derived_again(cli):
+    options = ("eval", *QUICK, "--model", "ground-truth")
+    first = cli.json(*options)
+    next(Path("out/scores/results").iterdir()).write_bytes('{"format": 1, "text": "山'.encode()[:-1])
+    assert cli.json(*options) == first
 
 
 def test_the_grid_and_the_true_number_of_evaluations_are_stored_and_shown(cli, nano):
@@ -208,11 +273,13 @@ def test_the_grid_and_the_true_number_of_evaluations_are_stored_and_shown(cli, n
     ("row", "cause"),
     [
         ("b|Hi.|p.flac|" + "Far too long. " * 9, "from 3 to 40 s"),
+        ("b|Hi there.|short.wav|Yes.", "from 3 to 40 s"),
         ("b|Hi there, all of you.|p.flac|Окно 12", "lacks most of these texts"),
     ],
 )
 def test_a_case_that_cannot_be_spoken_is_found_before_any_work(row, cause, cli, nano, work):
     shutil.copy(CASES[0].prompt_audio, "p.flac")
+    write_tone(Path("short.wav"))
     Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|p.flac|A good row.\n{row}")
     assert cause in cli.error("eval", *QUICK, "--testset", "list.lst", "--model", nano, "--speaker", "ecapa_nano")
     assert work() == (0, 0)
@@ -282,7 +349,7 @@ def test_model_only_timing_needs_no_vocoder(cli, hub, tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, f5bench.cli as c; c.build_parser(); assert not {'torch', 'numpy'} & set(sys.modules)"
+    code = "import sys, f5bench.cli as c; c.parse(['eval']); assert not {'torch', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

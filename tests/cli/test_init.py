@@ -18,14 +18,16 @@ def test_it_writes_our_own_stages_and_profiles(cli, monkeypatch):
 def test_a_second_run_mends_the_link_and_keeps_every_edit(cli):
     Path(".git").mkdir()
     Path(".gitignore").write_text("*.log")
+    Path(".dvcignore").write_text("mine/\n")
     cli("init")
-    Path("params.yaml").write_text(edited := Path("params.yaml").read_text().replace("[4, 8, 16]", "[2]"))
+    Path("params.yaml").write_text(edited := "profile: {name: mine}")
     Path(".f5bench").unlink()
     Path(".f5bench").symlink_to("an environment that is gone")
     cli("init")
     assert Path("params.yaml").read_text() == edited
     assert Path(".f5bench/assets").is_dir()
-    assert Path(".gitignore").read_text().split() == ["*.log", "/.f5bench", "/data/", "/models/"]
+    assert Path(".gitignore").read_text().split() == ["*.log", "/.f5bench"]
+    assert Path(".dvcignore").read_text().split() == ["mine/", "__pycache__/"]
     assert not Path(".dvc/config.local").exists()
 
 

@@ -18,14 +18,15 @@ from tests.support import relative_error, speak
 needs_x86 = pytest.mark.skipif(not hardware.cpu_has("avx2"), reason="needs an x86 CPU")
 
 
-@given(st.lists(st.integers(1, 70), min_size=1, max_size=3), st.integers(1, 3))
-def test_attention_by_head_hears_no_padding(lengths, heads):
+@given(st.lists(st.integers(1, 70), min_size=1, max_size=3), st.integers(1, 3), st.sampled_from([1, 8]))
+def test_bf16_attention_hears_no_padding_and_keeps_large_scores(lengths, heads, size):
     seeded = torch.Generator().manual_seed(sum(lengths))
-    qkv = torch.randn(3, len(lengths), max(lengths), heads, 64, generator=seeded).bfloat16()
-    found = kernels._attend_by_head(*qkv, within(torch.tensor(lengths), max(lengths)))
+    qkv = torch.randn(3, len(lengths), max(lengths), heads, 64, generator=seeded).mul(size).bfloat16()
+    with torch.no_grad():
+        found = kernels.attend(tuple(qkv), within(torch.tensor(lengths), max(lengths)))
     for item, length in enumerate(lengths):
         alone = F.scaled_dot_product_attention(*qkv[:, item, :length].transpose(1, 2).double())
-        assert relative_error(found[item, :length].double(), alone.transpose(0, 1).flatten(1)) < 0.01
+        assert relative_error(found[item, :length].double(), alone.transpose(0, 1).flatten(1)) < 0.005
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

@@ -66,6 +66,8 @@ def test_any_text_gives_cases_or_a_clear_error(tmp_path, text):
         ("a,Hi.,p.wav,One", "1 pipe-separated fields"),
         ("1-2-3\t2\tHi\t1-2-4\t4", "5 tab-separated fields"),
         ('a|Hi.|p.wav|"Say ""no"" now"', "doubled quotes"),
+        ('"a"|"Hi."|"p.wav"|"One"', "every field is in quotes"),
+        ('[\n {"id": "a"}\n]', "each line holds one"),
         ('{"id": "a", "txt": "One"}', "choose from id, text"),
         ("a|Hi.|p.wav|" + "x" * 5001, "limit"),
         ("a|Hi.|p.wav|café".encode("cp1252"), "line 1: the text is not UTF-8"),
