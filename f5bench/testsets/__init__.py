@@ -116,7 +116,7 @@ def is_mandarin(text: str) -> bool:
     return bool(re.search(r"[\u3400-\u9fff]", text))
 
 
-def _language(cases: list[Case]) -> str:
+def _language(cases: Sequence[Case]) -> str:
     mandarin = [case for case in cases if is_mandarin(case.text)]
     if len(mandarin) == len(cases):
         return "zh"
