@@ -16,6 +16,7 @@ import numpy as np
 from faster_whisper import WhisperModel, decode_audio
 from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_compression_ratio
+from joblib import cpu_count
 from numpy.typing import NDArray
 
 from f5bench.core import InputError, Json
@@ -68,7 +69,7 @@ class _Hearing:
 
 class Recogniser:
     def __init__(self, folder: Path, language: str, device: str) -> None:
-        threads = int(os.environ.get("OMP_NUM_THREADS") or min(os.cpu_count() or 1, 16))
+        threads = int(os.environ.get("OMP_NUM_THREADS") or min(cpu_count(), 16))  # those that this job may use
         kind, _, index = device.partition(":")
         compute = "float16" if kind == "cuda" else "float32"
         try:
