@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from f5bench import run
-from f5bench.config.evaluation import Cases, from_options
+from f5bench.config.evaluation import from_options
 from f5bench.core import InputError, Metric, System
 from f5bench.report import results
 
@@ -33,12 +33,10 @@ def evaluate(
     `metrics` also take your own `System` and `Metric` instances. Bad input raises `InputError`.
     """
     models, folders, judges = _listed(model), [fspath(folder) for folder in _listed(audio)], _listed(metrics)
-    if not models and not folders:
-        models = [Cases(fspath(testset)).default_model]
     named = [fspath(item) for item in models if isinstance(item, str | PathLike)]
     own = [item for item in models if not isinstance(item, str | PathLike)]
     asked = [name.strip() for item in judges if isinstance(item, str) for name in item.split(",")]
-    evaluation = from_options(fspath(testset), named, folders, metrics=asked, **options)
+    evaluation = from_options(fspath(testset), named if models else None, folders, metrics=asked, **options)
     own_metrics = [item for item in judges if not isinstance(item, str)]
     for names in ([*evaluation.systems, *(item.name for item in own)], [*set(asked), *(m.name for m in own_metrics)]):
         if len(set(names)) < len(names):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from f5bench.config import profile
-from f5bench.config.evaluation import Cases, Evaluation, from_options
+from f5bench.config.evaluation import Evaluation, from_options
 from f5bench.core import InputError, Json, check_name
 
 _LAUNCHED = "F5BENCH_LAUNCHED"
@@ -28,8 +28,8 @@ def evaluation_of(arguments: Json) -> Evaluation:
     if "testset" not in arguments:
         raise InputError("give --testset: a name such as librispeech_pc, seedtts_zh or mini, or the path of a list")
     options = dict(arguments)
-    testset, models, folders = options.pop("testset"), options.pop("model", []), options.pop("audio", [])
-    return from_options(testset, models or ([] if folders else [Cases(testset).default_model]), folders, **options)
+    testset, models, folders = options.pop("testset"), options.pop("model", None), options.pop("audio", [])
+    return from_options(testset, models, folders, **options)
 
 
 def relaunch(settings: Evaluation | None, words: list[str]) -> None:

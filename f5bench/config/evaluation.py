@@ -151,8 +151,10 @@ class Evaluation(Section):
         return list(dict.fromkeys(setting for sweep in sweeps for setting in sweep.settings()))
 
 
-def from_options(testset: str, models: list[str], folders: list[str], **options: Any) -> Evaluation:
-    """From the flat options of the command line and of `f5bench.evaluate`."""
+def from_options(testset: str, models: list[str] | None, folders: list[str], **options: Any) -> Evaluation:
+    """From the flat options of the command line and of Python. None, with no folders, is the default model."""
+    if models is None:
+        models = [] if folders else [Cases(testset).default_model]
     sections = {"testset": Cases, "system": SystemSpec, "sweep": Sweep, "judges": Judges, "timing": Timing}
     owners = {item.name: name for name, section in sections.items() for item in fields(section)}
     owners |= {"device": "top", "out": "top"}
