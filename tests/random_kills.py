@@ -170,7 +170,7 @@ def finish(kind):
 
 
 def kill_after(kind, seconds, number):
-    """Was it still running?"""
+    """Did that stop it?"""
     with tempfile.TemporaryFile("w+") as said:
         process = psutil.Popen(kind.command, stdout=said, stderr=said)
         with suppress(psutil.TimeoutExpired):
@@ -180,10 +180,10 @@ def kill_after(kind, seconds, number):
         for victim in kind.victims(family):
             with suppress(psutil.NoSuchProcess):
                 victim.send_signal(number)
-        process.wait(120)
+        status = process.wait(120)
         said.seek(0)
         assert number != signal.SIGINT or "Traceback" not in (text := said.read()), text
-    return True
+    return status != 0
 
 
 def trials(name, kind, count, number):
@@ -221,6 +221,7 @@ if __name__ == "__main__":
         parser.add_argument(f"--{name}", type=int, default=count)
     parser.add_argument("--signal", choices=["KILL", "INT"], default="KILL")
     options = vars(parser.parse_args())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for name, (build, _) in KINDS.items():
         if options[name]:
