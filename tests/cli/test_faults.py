@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,9 @@ def test_a_full_disk_leaves_a_training_run_that_resumes(share, file, cli, nano, 
 
 def test_a_second_command_is_kept_out_and_ctrl_c_exits_cleanly(cli, nano):
     words = [str(word) for word in (*EVAL, "--model", nano, "--nfe", 1024)]
-    with subprocess.Popen([sys.executable, "-m", "f5bench", *words], stderr=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-m", "f5bench", *words]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job's children would ignore it
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         while process.poll() is None and not any(Path("out").rglob("run.json")):
             time.sleep(0.01)
         refusal = cli.error(*words)
