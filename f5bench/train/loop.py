@@ -118,8 +118,9 @@ class Trainer:
                 for row, reason in unreadable:
                     journal.leave_out(self.manifest, [row], reason)
                 if update % settings.save_every == 0 or update == settings.updates:
-                    values |= self._save(update, journal)
-                journal.note(update, values)
+                    self._save(update, values, journal)
+                else:
+                    journal.note(update, values)
                 bar.set_postfix(loss=values["loss"], refresh=False)
         for tracker in self.accelerator.trackers:
             tracker.finish()
@@ -171,15 +172,16 @@ class Trainer:
         }
         return values, gather_object(unreadable)
 
-    def _save(self, update: int, journal: Journal) -> Json:
+    def _save(self, update: int, values: Json, journal: Journal) -> None:
+        """The log is written first, since a resumed run never comes back to a saved update."""
         networks = {"ema": self.ema, "live": self.network}
-        values = {f"validation_loss_{kind}": self._validate(network) for kind, network in networks.items()}
+        losses = {f"validation_loss_{kind}": self._validate(network) for kind, network in networks.items()}
+        journal.note(update, values | losses)
         if self.settings.sample_nfe:
             row = (self.split.validation or [next(self.split.plan.batches())])[0][-1]
             with suppress(InputError):  # an unreadable clip costs only the sample
                 journal.sample(update, self.ema, self.vocabulary, self.manifest[row], self.settings.sample_nfe)
         self.saves.save(update, networks, self.vocabulary, self.parts)
-        return values
 
     @torch.no_grad()
     def _validate(self, network: Any) -> float | None:

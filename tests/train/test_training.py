@@ -16,9 +16,11 @@ from safetensors.torch import load_file
 
 from f5bench import store
 from f5bench.config.training import Training
+from f5bench.core import InputError
 from f5bench.model import card, checkpoint, flow
 from f5bench.train.batches import Plan
 from f5bench.train.muon import orthogonalise
+from f5bench.train.saves import Saves
 from tests.support import TEXTS, VOCABULARY, tiny_card, two_processes, write_corpus
 
 
@@ -59,6 +61,18 @@ def test_a_killed_run_resumes_to_the_unbroken_runs_weights(cli, train):
     cli(*options)
     cli(*options, "--out", "unbroken")
     torch.testing.assert_close(last_weights("run"), last_weights("unbroken"), rtol=0, atol=0)
+
+
+def test_an_update_that_was_saved_is_in_the_log(cli, train, monkeypatch):
+    def save_and_stop(*arguments, save=Saves.save):
+        save(*arguments)
+        raise InputError("stopped")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Saves, "save", save_and_stop)
+        assert "stopped" in cli.error(*train, "--updates", 3, "--save-every", 2)
+    cli(*train, "--updates", 3, "--save-every", 2, "--resume")
+    assert logged("run", "epochs") == pytest.approx([1 / 3, 2 / 3, 1])
 
 
 def test_two_processes_train_and_resume(cli, train):
