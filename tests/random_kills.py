@@ -23,7 +23,7 @@ from pathlib import Path
 import psutil
 from safetensors.numpy import load_file
 
-from f5bench import store
+from f5bench import store, weights
 from f5bench.report import results
 from tests import stand_ins, support
 
@@ -115,12 +115,11 @@ class Training(Evaluation):
     def finished(self):
         """The updates that were saved."""
         log = store.Records(Path("run/log.jsonl"))
-        saved = max((n for n in range(2, 17, 2) if str(n) in log), default=0)
-        return {(n, log[str(n)]["frames_per_second"]) for n in range(1, saved)}
+        saved = weights.read(state)["update"] if (state := Path("run/resume.pt")).exists() else 0
+        return {(n, log[str(n)]["frames_per_second"]) for n in range(1, saved + 1)}
 
     def result(self):
-        weights = load_file("run/update_00000016.safetensors")
-        return {name: tensor.tobytes() for name, tensor in weights.items()}
+        return {name: tensor.tobytes() for name, tensor in load_file("run/update_00000016.safetensors").items()}
 
 
 class SlowHub(stand_ins.Hub):
