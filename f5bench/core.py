@@ -69,11 +69,19 @@ class Case:
 
     id: str
     text: str
-    prompt_audio: Path
+    prompt_audio: Path | None  # None in a list that has no prompts, which is enough for a WER
     prompt_text: str | None
     speaker: str
     recording: Path | None = None
     most_seconds: int = 40  # of prompt and synthesised target together, as upstream's evaluation allows
+    published: bool = False  # the text of a published list is scored exactly as the papers' scripts score it
+
+    @property
+    def prompt(self) -> Path:
+        """`prompt_audio`, for work that cannot be done without it."""
+        if self.prompt_audio is None:
+            raise InputError(f"the case {self.id} has no prompt audio, which synthesis and SIM need")
+        return self.prompt_audio
 
 
 @dataclass(frozen=True)
@@ -194,3 +202,4 @@ class Result:
     rows: list[Json]
     summary: Json
     environment: Json = field(default_factory=dict)
+    fixed_voices: bool = False  # intervals and tests are about these speakers only, and not about new ones

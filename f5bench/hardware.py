@@ -2,53 +2,23 @@
 
 from __future__ import annotations
 
-import json
-import os
 import platform
 import resource
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
-from importlib.metadata import version
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from f5bench import store, workers
+from f5bench import workers
 from f5bench.core import PRECISIONS, InputError, Json, check_device, check_name
 
 if TYPE_CHECKING:
     import torch
 
-_recalled: ContextVar[Json | None] = ContextVar("recalled", default=None)
 
-
-def _look() -> Json:
+def _machine() -> Json:
     import torch
 
     flags = sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True)
     return {"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0, "instructions": flags}
-
-
-def _machine() -> Json:
-    return _recalled.get() or _look()
-
-
-def _note(*, afresh: bool) -> Json:
-    key = [platform.node(), version("torch"), os.environ.get("CUDA_VISIBLE_DEVICES")]
-    return json.loads(store.remembered("machines", key, lambda: json.dumps(_look()), afresh=afresh))
-
-
-@contextmanager
-def as_last_seen() -> Iterator[Json]:
-    """Choose devices and precisions without importing torch: enough to find finished work, and not to do any."""
-    token = _recalled.set(seen := _note(afresh=False))
-    try:
-        yield seen
-    finally:
-        _recalled.reset(token)
-
-
-def has_changed(seen: Json) -> bool:
-    return seen != _note(afresh=True)
 
 
 def gpus() -> int:

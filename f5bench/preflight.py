@@ -56,7 +56,7 @@ def _disk(runs: Sequence[Run], folder: Path) -> str:
 
 
 def _judge(judge: Metric, testset: TestSet) -> str:
-    judge.observe([testset.cases[0].prompt_audio])
+    judge.observe([testset.cases[0].prompt])
     if isinstance(judge, WordErrorRate) and judge.device == "cpu" and hardware.gpus():
         log.warning("%s runs on the CPU; --device cuda puts it on the GPU", judge.judge)
     return "judged a clip"

@@ -3,11 +3,11 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
-from f5bench import download, hardware, metrics, preflight, report, score, store, systems, testsets, timing, workers
+from f5bench import download, metrics, preflight, report, score, store, systems, testsets, timing, workers
 from f5bench.config.evaluation import Evaluation
 from f5bench.core import InputError, Json, Metric, Result, System, TestSet
 from f5bench.metrics import asr_files
@@ -179,13 +179,7 @@ def evaluate(
     sets = _fetch_and_prepare(evaluation)
     panels = _panels(evaluation, sets, own_metrics)
     with _working_in(evaluation.folder):
-        plan = functools.partial(_runs, evaluation, sets, evaluation.systems, own_systems)
-        runs: list[Run] = []
-        # An error may be that of a device that was not there last time. If it still holds, it is raised below.
-        with hardware.as_last_seen() as seen, suppress(InputError):
-            runs = plan()
-        if not runs or (any(run.lacking() for run in runs) and hardware.has_changed(seen)):
-            runs = plan()
+        runs = _runs(evaluation, sets, evaluation.systems, own_systems)
         left = _unfinished(runs)
         if any(run.writes_audio for run in left):
             preflight.check(left, panels, evaluation.folder)

@@ -140,7 +140,7 @@ def _rows(testset: TestSet, clips: dict[str, Json], observed: Observed) -> list[
         row |= {key: str(clip["file"]) if key == "audio" else clip[key] for key in _NO_CLIP} if clip else _NO_CLIP
         for metric, records in observed:
             if clip:
-                prompt = of_prompt(records, testset.prompts[case.prompt_audio]) if metric.needs_prompt else None
+                prompt = of_prompt(records, testset.prompts[case.prompt]) if metric.needs_prompt else None
                 row |= metric.score(case, records[clip["digest"]], prompt)
             elif isinstance(metric, Forgiving):
                 row |= metric.score_missing(case)

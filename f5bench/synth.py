@@ -41,9 +41,7 @@ class Run:
 
     def _key(self, case: Case) -> str:
         recording = store.digest(case.recording) if case.recording and not self.system.has_sampler else None
-        return store.fingerprint(
-            case.id, case.text, case.prompt_text, self.testset.prompts[case.prompt_audio], recording
-        )
+        return store.fingerprint(case.id, case.text, case.prompt_text, self.testset.prompts[case.prompt], recording)
 
     def _clip(self, case: Case) -> Json | None:
         for record in self._records.every(self._key(case)):

@@ -23,7 +23,7 @@ _AS_IN_A_RUN_OF = 100  # utterances, which decides whether the model is compiled
 def material(timing: Timing) -> tuple[Audio, str, str]:
     """A prompt, its text and a target text of the asked lengths. Speed does not depend on what they say."""
     case = testsets.mini(None).cases[0]
-    voice = audio.read(case.prompt_audio)
+    voice = audio.read(case.prompt)
 
     def stretched(text: str | None, seconds: float) -> str:
         return (f"{text} " * 100)[: int(seconds * CHARACTERS_A_SECOND)]

@@ -5,7 +5,8 @@ from argparse import SUPPRESS, ArgumentParser
 from f5bench.core import COMPILING, PRECISIONS, PROTOCOLS, SCHEDULES, SOLVER_STAGES, Json
 
 _REPEATED = ("--model", "--audio", "--overlap", "--also")
-_FLAGS = ("--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence", "--allow-missing")
+_FLAGS = {"--json", "--model-only", "--resume", "--recompute", "--gate", "--remove-silence", "--allow-missing"}
+_FLAGS |= {"--fixed-voices"}
 
 # Each option with its placeholder and help.
 _CASES = {
@@ -44,6 +45,7 @@ _JUDGES = {
     "--speaker": ("NAME", "wavlm_ecapa (the default), speechbrain_ecapa, or ecapa_nano (the default for mini)"),
     "--protocol": ("|".join(PROTOCOLS), "how Whisper is run and text is normalised; default f5"),
     "--allow-missing": ("", "count a case that has no clip as a failure, and mark the result"),
+    "--fixed-voices": ("", "make claims about these speakers only, and not about new ones"),
 }
 _TIMING = {
     "--prompt-seconds": ("S", "default 3.5"),
@@ -135,6 +137,7 @@ _COMMANDS = {
             "--pick-b": ("LABEL", "which result of B"),
             "--gate": ("", "exit with 1 unless B is shown to be no worse than A, within the margins"),
             "--margin": ("wer=1,sim=0.01", "in each metric's own units; WER is in points"),
+            "--fixed-voices": _JUDGES["--fixed-voices"],
         }
         | _JSON,
     ),

@@ -96,6 +96,7 @@ class Judges(Section):
     speaker: str | None = None
     protocol: str = "f5"
     allow_missing: bool = False
+    fixed_voices: bool = False
     depends: Path | None = None
 
     def __post_init__(self) -> None:

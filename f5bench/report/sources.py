@@ -21,7 +21,7 @@ def keep(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
     """`clips` are by digest."""
     cases, clips = {}, dict(clips)
     for case in testset.cases:
-        own = {"prompt": (testset.prompts[case.prompt_audio], case.prompt_audio)}
+        own = {"prompt": (testset.prompts[case.prompt], case.prompt)}
         own |= {"recording": (store.digest(case.recording), case.recording)} if case.recording else {}
         clips |= dict(own.values())
         cases[case.id] = {name: {"digest": pair[0], "audio": str(pair[1].absolute())} for name, pair in own.items()}

@@ -94,7 +94,7 @@ class Studio:
 
 
 def _scored(judge: Metric, case: Case, clip: Path) -> str:
-    prompt = judge.observe([case.prompt_audio])[0] if judge.needs_prompt else None
+    prompt = judge.observe([case.prompt])[0] if judge.needs_prompt else None
     row = judge.score(case, judge.observe([clip])[0], prompt)
     if judge.name == "wer":
         return f"Heard: {row['transcript']}\nWER {row['wer']:.1%} ({judge.judge})"

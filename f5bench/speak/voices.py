@@ -27,7 +27,7 @@ class Voice:
 def bundled() -> dict[str, Voice]:
     """The three synthetic voices of `mini`."""
     first = {case.speaker: case for case in reversed(testsets.mini(None).cases)}
-    return {name: Voice(audio.read(first[name].prompt_audio), str(first[name].prompt_text)) for name in reversed(first)}
+    return {name: Voice(audio.read(first[name].prompt), str(first[name].prompt_text)) for name in reversed(first)}
 
 
 def transcribe(judge: WordErrorRate, clip: Audio) -> str:

@@ -164,10 +164,10 @@ class FlowSystem:
         return [[by_id[key] for key in batch] for batch in self.batches({case.id: frames[case] for case in cases})]
 
     def _frames(self, cases: Sequence[Case], sampling: Sampling) -> dict[Case, int]:
-        prompts = {case.prompt_audio for case in cases}
+        prompts = {case.prompt for case in cases}
         known = {path: script.mel_frames(audio.duration(path), self.card.arch.mel) for path in prompts}
         return {
-            case: script.total_frames(known[case.prompt_audio], str(case.prompt_text), case.text, sampling.speed)
+            case: script.total_frames(known[case.prompt], str(case.prompt_text), case.text, sampling.speed)
             for case in cases
         }
 
@@ -188,7 +188,7 @@ class FlowSystem:
 
     def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
         utterance = self.synthesiser.utterance
-        items = {c.id: utterance(self._prompt(c.prompt_audio, c.prompt_text), c.text, sampling.speed) for c in cases}
+        items = {c.id: utterance(self._prompt(c.prompt, c.prompt_text), c.text, sampling.speed) for c in cases}
         return self.render(items, sampling)
 
     def render(self, items: dict[str, Utterance], sampling: Sampling) -> list[Audio]:

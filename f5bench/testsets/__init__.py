@@ -1,103 +1,34 @@
 """Test sets by name, or from a user's list."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
-from f5bench import audio, download, store
+from f5bench import audio, store
 from f5bench.config.evaluation import Cases
 from f5bench.core import Case, InputError, TestSet, refuse
-from f5bench.testsets import lists
+from f5bench.testsets.named import LANGUAGES, TEST_SETS, check_exists, listed, mini, needed_downloads
 
-_LIBRISPEECH_PC_LIST = "librispeech_pc_test_clean_cross_sentence.lst"
-_LIBRISPEECH_PC_ROWS = "4bd5be5b9b793000"  # the fingerprint of its ids and texts
-_SEEDTTS = {  # the download that holds each, its list, and the rows of the published list
-    "seedtts_en": ("seedtts_en", "en/meta.lst", 1088),
-    "seedtts_zh": ("seedtts_zh", "zh/meta.lst", 2020),
-    "seedtts_hard": ("seedtts_zh", "zh/hardcase.lst", 400),
-}
-_SEEDTTS_FOLDER = "seedtts_testset"  # what the publisher's archive unpacks to
-_MOST_HARD_SECONDS = 120  # the hard set's texts are long on purpose
+__all__ = ["TEST_SETS", "check_exists", "language", "listed", "load", "mini", "needed_downloads"]
+
 _LEAST_PROMPT_SECONDS = 0.25
-
-
-@dataclass(frozen=True)
-class Listed:
-    cases: list[Case]
-    complete: bool = False
-    synthetic: bool = False
-
-
-def mini(data_root: Path | None) -> Listed:
-    return Listed(lists.read(store.ASSETS / "mini" / "mini.jsonl"), complete=True, synthetic=True)
-
-
-def librispeech_pc(data_root: Path | None) -> Listed:
-    own = data_root / _LIBRISPEECH_PC_LIST if data_root else None
-    path = own if own and own.is_file() else download.fetch_file("librispeech_pc")
-    cases = lists.read(path, data_root or download.fetch_file("librispeech_test_clean"))
-    rows = [(case.id, case.text, case.prompt_audio.name, case.prompt_text) for case in cases]
-    return Listed(cases, complete=store.fingerprint(rows) == _LIBRISPEECH_PC_ROWS)
-
-
-def _seedtts(download_name: str, listing: str, rows: int, data_root: Path | None) -> Listed:
-    """No digest of these lists is published, so a list counts as the whole one if it has as many rows."""
-    root = data_root or download.fetch_file(download_name).parent
-    if (root / _SEEDTTS_FOLDER / listing).is_file():
-        root /= _SEEDTTS_FOLDER
-    if not (root / listing).is_file():
-        raise InputError(f"{root} holds no {listing}: --data-root is the folder of Seed-TTS's en/ and zh/")
-    cases = lists.read(root / listing, published=True)
-    if "hard" in listing:
-        cases = [replace(case, most_seconds=_MOST_HARD_SECONDS) for case in cases]
-    return Listed(cases, complete=len(cases) == rows)
-
-
-TEST_SETS: dict[str, Callable[[Path | None], Listed]] = {
-    "librispeech_pc": librispeech_pc,
-    "mini": mini,
-    **{name: partial(_seedtts, *facts) for name, facts in _SEEDTTS.items()},
-}
-_LANGUAGES = {"librispeech_pc": "en", "mini": "en"} | {name: facts[1][:2] for name, facts in _SEEDTTS.items()}
-
-
-def needed_downloads(wanted: Cases) -> list[str]:
-    if wanted.name in _SEEDTTS and wanted.data_root is None:
-        return [_SEEDTTS[wanted.name][0]]
-    if wanted.name != "librispeech_pc":
-        return []
-    if wanted.data_root is None:
-        return ["librispeech_pc", "librispeech_test_clean"]
-    return [] if (wanted.data_root / _LIBRISPEECH_PC_LIST).is_file() else ["librispeech_pc"]
 
 
 def language(wanted: Cases, cases: Sequence[Case] = ()) -> str:
     """Needs no download."""
-    known = wanted.lang or _LANGUAGES.get(wanted.name)
+    known = wanted.lang or LANGUAGES.get(wanted.name)
     return known or _language(cases or listed(wanted.name, wanted.data_root).cases[: wanted.limit])
 
 
-def check_exists(name: str) -> None:
-    if name not in TEST_SETS and not Path(name).is_file():
-        raise InputError(f"{name!r} is neither a list file nor one of the test sets {', '.join(TEST_SETS)}")
-
-
-def listed(name: str, data_root: Path | None) -> Listed:
-    check_exists(name)
-    return TEST_SETS[name](data_root) if name in TEST_SETS else Listed(lists.read(Path(name), data_root))
-
-
-def load(wanted: Cases) -> TestSet:
+def load(wanted: Cases, *, recordings: bool = False) -> TestSet:
     """The test set, with every prompt read and checked."""
-    whole = listed(wanted.name, wanted.data_root)
+    whole = listed(wanted.name, wanted.data_root, wanted.limit, recordings=recordings)
     cases = tuple(whole.cases[: wanted.limit])
-    prompts = list(dict.fromkeys(case.prompt_audio for case in cases))
+    prompts = list(dict.fromkeys(case.prompt for case in cases))
     faults = [fault for fault in store.over_files(_fault, prompts) if fault]
     refuse("some prompts cannot be used (--data-root says where audio lies)", faults)
     digests = {prompt: store.digest(prompt) for prompt in prompts}
-    digest = store.fingerprint([(case.id, case.text, case.prompt_text, digests[case.prompt_audio]) for case in cases])
+    digest = store.fingerprint([(case.id, case.text, case.prompt_text, digests[case.prompt]) for case in cases])
     complete = whole.complete and len(cases) == len(whole.cases)
     return TestSet(Path(wanted.name).name, language(wanted, cases), cases, digests, digest, complete, whole.synthetic)
 

@@ -353,21 +353,6 @@ def test_help_imports_nothing_heavy():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_a_finished_eval_is_repeated_without_torch(cli, nano):
-    options = [str(word) for word in ("eval", *QUICK, "--model", nano, "--model", "resynthesis", "--nfe", 1)]
-    cli(*options)
-    code = "import sys, f5bench.cli as c; assert c.main(sys.argv[1:]) == 0 and 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code, *options], check=True)
-
-
-def test_new_work_does_not_trust_what_is_remembered_of_the_machine(cli, nano):
-    options = ("eval", *QUICK, "--limit", 1, "--model", nano, "--nfe", 1)
-    first = cli.json(*options)
-    [note] = (store.cache_folder() / "machines").iterdir()
-    note.write_text('{"gpus": 8, "instructions": []}')
-    assert cli.json(*options) == first
-
-
 def test_two_processes_give_the_rows_of_one(cli, nano, tmp_path):
     options = [str(word) for word in ("eval", *QUICK, "--limit", 12, "--model", nano, "--nfe", 1, "--json")]
 
