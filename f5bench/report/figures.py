@@ -56,6 +56,6 @@ def with_intervals(names: Iterable[str], found: Bootstrap) -> Json:
     return values
 
 
-def summarise(rows: list[Json], metrics: Iterable[str]) -> Json:
+def summarise(rows: list[Json], metrics: Iterable[str], *, fixed_voices: bool = False) -> Json:
     found = of([rows], metrics)
     return {"resampled": unit(rows)} | (with_intervals(found, resample(list(found.values()), rows)) if found else {})
