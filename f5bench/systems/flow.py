@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -123,44 +123,55 @@ class FlowSystem:
         self._prompt.cache_clear()
 
     def release(self) -> None:
-        for name in ("synthesiser", "vocoder"):
-            vars(self).pop(name, None)
+        """Free the device. The networks are loaded again when they are next needed."""
         self._prompt.cache_clear()
+        vocoding.unload(self, "synthesiser", "vocoder")
+
+    def _tokens(self, text: str) -> list[str]:
+        return [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
+
+    def _is_unreadable(self, tokens: Sequence[str]) -> bool:
+        return len(self.card.vocabulary.unknown(tokens)) > len(tokens) / 2
 
     def check_text(self, texts: Iterable[tuple[str, str]]) -> None:
         """`texts` each come with the id of their case, if they have one."""
-        unknown: Counter[str] = Counter()
-        unreadable, total = [], 0
-        for name, text in texts:
-            tokens = [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
-            lacking = self.card.vocabulary.unknown(tokens)
-            unknown.update(lacking)
-            total += len(tokens)
-            if len(lacking) > len(tokens) / 2:
-                unreadable.append(f"{name}: {text[:40]}" if name else text[:40])
+        read = [(f"{name}: {text[:40]}" if name else text[:40], self._tokens(text)) for name, text in texts]
+        unreadable = [label for label, tokens in read if self._is_unreadable(tokens)]
         refuse(f"the vocabulary of {self.name} lacks most of these texts", unreadable)
-        if unknown:
+        every = [token for _, tokens in read for token in tokens]
+        if unknown := Counter(self.card.vocabulary.unknown(every)):
             listed = " ".join(repr(token) for token, _ in unknown.most_common(10))
-            log.warning(
-                "%s reads %d of %d tokens as spaces, since its vocabulary lacks %s",
-                self.name,
-                unknown.total(),
-                total,
-                listed,
-            )
+            message = "%s reads %d of %d tokens as spaces, since its vocabulary lacks %s"
+            log.warning(message, self.name, unknown.total(), len(every), listed)
+
+    def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
+        """By case id, the reason that a case cannot be said."""
+        return {case.id: reason for case in cases if (reason := self._problem(case, sampling))}
+
+    def _problem(self, case: Case, sampling: Sampling) -> str | None:
+        spec = self.card.arch.mel
+        if case.prompt_audio is None:
+            return "it has no prompt audio, which synthesis needs"
+        if not case.prompt_text:
+            return f"{self.name} needs the text of each prompt, and this one has none"
+        for text in (case.prompt_text, case.text):
+            if self._is_unreadable(self._tokens(text)):
+                return f"the vocabulary of {self.name} lacks most of the text {text[:40]!r}"
+        try:
+            if audio.duration(case.prompt) * spec.rate <= spec.fft:
+                return f"its prompt {case.prompt} is too short to hold speech"
+            frames = self._frames([case], sampling)[case]
+        except InputError as error:
+            return str(error)
+        least, most = (seconds * spec.rate // spec.hop for seconds in (LEAST_SECONDS, case.most_seconds))
+        if not least <= frames <= most:
+            limits = f"from {LEAST_SECONDS} to {case.most_seconds} s"
+            return f"prompt and target together must last {limits}, not {frames / spec.frames_per_second:.1f} s"
+        return None
 
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
-        refuse(
-            f"{self.name} needs the text of each prompt; there is none for", [c.id for c in cases if not c.prompt_text]
-        )
-        spec, frames = self.card.arch.mel, self._frames(cases, sampling)
-        limits = LEAST_SECONDS, cases[0].most_seconds
-        least, most = (seconds * spec.rate // spec.hop for seconds in limits)
-        refuse(
-            "prompt and target together must last from {} to {} s".format(*limits),
-            [f"{case.id}: {n / spec.frames_per_second:.1f} s" for case, n in frames.items() if not least <= n <= most],
-        )
-        by_id = {case.id: case for case in cases}
+        """Batches of `cases`, which must have no `problems`."""
+        by_id, frames = {case.id: case for case in cases}, self._frames(cases, sampling)
         return [[by_id[key] for key in batch] for batch in self.batches({case.id: frames[case] for case in cases})]
 
     def _frames(self, cases: Sequence[Case], sampling: Sampling) -> dict[Case, int]:
@@ -186,13 +197,31 @@ class FlowSystem:
     def _encode_prompt(self, path: Path, text: str) -> Prompt:
         return self.synthesiser.prompt(audio.read(path), text)
 
-    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
+    def _utterances(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, Utterance]:
         utterance = self.synthesiser.utterance
-        items = {c.id: utterance(self._prompt(c.prompt, c.prompt_text), c.text, sampling.speed) for c in cases}
-        return self.render(items, sampling)
+        return {c.id: utterance(self._prompt(c.prompt, c.prompt_text), c.text, sampling.speed) for c in cases}
+
+    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
+        return self.render(self._utterances(cases, sampling), sampling)
+
+    def speak_batches(
+        self, batches: Iterable[Sequence[Case]], sampling: Sampling
+    ) -> Iterator[list[Audio | InputError]]:
+        """One list for each batch, in order. A case that cannot be made has its error in its place."""
+        for batch in batches:
+            yield self._outcomes(self._utterances(batch, sampling), sampling)
 
     def render(self, items: dict[str, Utterance], sampling: Sampling) -> list[Audio]:
-        """Each item's key seeds its noise. A batch that does not fit the GPU is halved until it does."""
+        """Each item's key seeds its noise."""
+        clips = []
+        for outcome in self._outcomes(items, sampling):
+            if isinstance(outcome, InputError):
+                raise outcome
+            clips.append(outcome)
+        return clips
+
+    def _outcomes(self, items: dict[str, Utterance], sampling: Sampling) -> list[Audio | InputError]:
+        """A batch that does not fit the GPU is halved until it does."""
         import torch
 
         model, pairs = self.synthesiser, list(items.items())
@@ -200,16 +229,20 @@ class FlowSystem:
             mels = model.generate(
                 list(items.values()), [model.noise(item, sampling.seed, key) for key, item in pairs], sampling
             )
-            for key, frames in zip(items, mels, strict=True):
-                self.check_finite(key, frames)
-            return [self.vocoder(frames, item.prompt.gain) for frames, item in zip(mels, items.values(), strict=True)]
-        except torch.OutOfMemoryError as error:
+            return [
+                self.vocoder(frames, item.prompt.gain) if frames.isfinite().all() else self._not_finite(key)
+                for frames, (key, item) in zip(mels, pairs, strict=True)
+            ]
+        except torch.OutOfMemoryError:
             if len(pairs) == 1:
-                raise InputError(f"{self.device} has too little memory for {self.name} to say {pairs[0][0]}") from error
+                return [InputError(f"{self.device} has too little memory for {self.name} to say {pairs[0][0]}")]
         half = len(pairs) // 2  # here, where the failed attempt's tensors are free again
-        return self.render(dict(pairs[:half]), sampling) + self.render(dict(pairs[half:]), sampling)
+        return self._outcomes(dict(pairs[:half]), sampling) + self._outcomes(dict(pairs[half:]), sampling)
+
+    def _not_finite(self, key: str) -> InputError:
+        remedy = "" if self.precision == "fp32" else "; try --precision fp32"
+        return InputError(f"{self.name} gave NaN for {key} at precision {self.precision}{remedy}")
 
     def check_finite(self, key: str, frames: torch.Tensor) -> None:
         if not frames.isfinite().all():
-            remedy = "" if self.precision == "fp32" else "; try --precision fp32"
-            raise InputError(f"{self.name} gave NaN for {key} at precision {self.precision}{remedy}")
+            raise self._not_finite(key)

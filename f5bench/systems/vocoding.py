@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
@@ -47,6 +48,15 @@ def load_vocoder(name: str, spec: MelSpec, device: str) -> Vocoder:
     return VOCODERS[name](spec, hardware.device(device))
 
 
+def unload(system: object, *networks: str) -> None:
+    """Drop the cached properties `networks`, and hand their memory back to the GPU for other libraries to use."""
+    if any([vars(system).pop(name, None) for name in networks]):  # noqa: C419 (a generator would stop at the first)
+        import torch
+
+        gc.collect()  # a network in a reference cycle would keep its memory
+        torch.cuda.empty_cache()
+
+
 class Resynthesis:
     """Each real recording through a model's mel and vocoder: about the best that the model could score."""
 
@@ -66,6 +76,9 @@ class Resynthesis:
     @cached_property
     def _decode(self) -> Vocoder:
         return load_vocoder(self.vocoder, self.spec, self.device)
+
+    def release(self) -> None:
+        unload(self, "_decode")
 
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
         return self._truth.plan(cases, sampling)
