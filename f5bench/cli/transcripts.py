@@ -22,7 +22,8 @@ def _scored(line: str, protocol: str) -> Json:
         raise InputError(f"a row needs {lacking[0]}, as text")
     if max(len(row[key]) for key in _FIELDS) > _MOST_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {_MOST_CHARACTERS} characters")
-    return row | {"wer": wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol).wer}
+    found = wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol, published=True)
+    return row | {"wer": found.wer}
 
 
 def wer_command(arguments: Json, words: list[str]) -> None:

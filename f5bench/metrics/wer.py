@@ -3,6 +3,7 @@
 import functools
 import re
 import string
+import unicodedata
 import warnings
 from dataclasses import dataclass
 
@@ -27,15 +28,23 @@ class Errors:
     insertions: int
 
 
+def _plain(text: str, language: str) -> str:
+    return unicodedata.normalize("NFKC", text).replace("’", "'")
+
+
 def normalise(text: str, language: str, protocol: str) -> str:
     """Punctuation is deleted, not spaced, and numbers stay as they are written."""
     text = text.translate(_DELETED[protocol]).replace("  ", " ")
     return " ".join(text) if language == "zh" else text.lower()
 
 
-def align(reference: str, hypothesis: str, language: str, protocol: str) -> jiwer.WordOutput:
+def align(
+    reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False
+) -> jiwer.WordOutput:
     check_name("language", language, LANGUAGES)
     check_name("protocol", protocol, PROTOCOLS)
+    if not published:
+        reference, hypothesis = _plain(reference, language), _plain(hypothesis, language)
     if language == "zh":
         import zhconv
 
@@ -43,8 +52,8 @@ def align(reference: str, hypothesis: str, language: str, protocol: str) -> jiwe
     return jiwer.process_words(normalise(reference, language, protocol), normalise(hypothesis, language, protocol))
 
 
-def errors(reference: str, hypothesis: str, language: str, protocol: str) -> Errors:
-    found = align(reference, hypothesis, language, protocol)
+def errors(reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False) -> Errors:
+    found = align(reference, hypothesis, language, protocol, published=published)
     words = found.hits + found.substitutions + found.deletions
     rate = None if words == 0 and protocol == "seedtts" else float(found.wer)
     return Errors(rate, words, found.substitutions, found.deletions, found.insertions)
@@ -65,7 +74,9 @@ def _numbers_alike(text: str, language: str, protocol: str) -> str:
     return re.sub(r"(?<=\d)(?=\d)", " ", text)  # each digit is a word, since "one two three" has become 123
 
 
-def number_normalised(reference: str, hypothesis: str, language: str, protocol: str) -> float | None:
+def number_normalised(
+    reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False
+) -> float | None:
     """The rate when "25" and "twenty-five" are the same."""
     alike = (_numbers_alike(text, language, protocol) for text in (reference, hypothesis))
-    return errors(next(alike), next(alike), language, protocol).wer
+    return errors(next(alike), next(alike), language, protocol, published=published).wer

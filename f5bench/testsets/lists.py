@@ -32,7 +32,7 @@ def read(path: Path, data_root: Path | None = None, *, published: bool = False) 
         try:
             if not published and parse is not _from_json:
                 _check_unquoted(line)
-            case = _checked(parse(line, root))
+            case = replace(_checked(parse(line, root)), published=published or parse is _from_librispeech)
         except InputError as error:
             problems.append(f"line {number}: {error}")
             continue
