@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
+import gc
+import os
 import platform
+import re
 import resource
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from importlib import metadata
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from f5bench import workers
@@ -94,10 +100,61 @@ def synchronise(on: torch.device) -> None:
         torch.cuda.synchronize(on)
 
 
+def share_cores() -> None:
+    """Give each worker its share of the node's cores. Accelerate and torchrun would leave it one thread.
+
+    Any other value of OMP_NUM_THREADS is the user's own, and stays.
+    """
+    if workers.count() > 1 and os.environ.get("OMP_NUM_THREADS", "1") == "1":
+        import joblib
+        import torch
+
+        on_node = int(os.environ.get("LOCAL_WORLD_SIZE", workers.count()))
+        share = max(joblib.cpu_count(only_physical_cores=True) // on_node, 1)
+        os.environ["OMP_NUM_THREADS"] = str(share)  # which the recogniser reads
+        torch.set_num_threads(share)
+
+
+def load_cublas_12() -> None:
+    """CTranslate2 opens this library by name, and finds a wheel's copy only if that is already loaded."""
+    with suppress(metadata.PackageNotFoundError):  # the system may have a copy
+        ctypes.CDLL(str(metadata.distribution("nvidia-cublas-cu12").locate_file("nvidia/cublas/lib/libcublas.so.12")))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """CTranslate2, cuBLAS and PyTorch's CPU allocator say so only in the message of a RuntimeError."""
+    import torch
+
+    said = re.search("out of memory|ALLOC_FAILED|can't allocate memory", str(error))
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(said)
+
+
+def free_memory() -> None:
+    """Return unused memory to the GPU. CTranslate2 and other processes cannot use what PyTorch keeps in its cache."""
+    import torch
+
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def reset_peak_memory(on: torch.device) -> None:
+    """Start `peak_memory` again from what is in use. For the CPU, only Linux can do this."""
+    import torch
+
+    if on.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(on)
+    else:
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")
+
+
 def peak_memory(on: torch.device) -> int:
-    """Bytes, since the process began: of tensors on a GPU, and otherwise of the whole process."""
+    """Bytes, since the last reset: of tensors on a GPU, and otherwise of the whole process."""
     import torch
 
     if on.type == "cuda":
         return torch.cuda.max_memory_allocated(on)
+    if platform.system() == "Linux":
+        return int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0]) * 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if platform.system() == "Darwin" else 1024)

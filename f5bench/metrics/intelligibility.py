@@ -10,6 +10,7 @@ from typing import Any
 from f5bench import hardware
 from f5bench.core import Case, Json
 from f5bench.metrics import asr_files, wer
+from f5bench.metrics.listener import clips_per_call
 
 DECODING_REVISION = 1  # raise it when a change to a recogniser's module can change a transcript
 
@@ -24,8 +25,8 @@ class WordErrorRate:
         model = Path(asr).resolve().name if Path(asr).is_dir() else asr
         departs = protocol == "seedtts" and self.files.engine == "whisper"
         self.judge = f"{model}{' by faster-whisper' * departs}, {protocol} protocol"
-        # CTranslate2 needs CUDA libraries that PyTorch does not bring, so it goes to a GPU only when told to.
-        self.device = "cpu" if device == "auto" and self.files.engine == "whisper" else device
+        self.device = hardware.choose(device)
+        self.batch_size = clips_per_call(self.device)
 
     @cached_property
     def identity(self) -> Json:
@@ -37,10 +38,14 @@ class WordErrorRate:
     @cached_property
     def _recogniser(self) -> Any:
         module = importlib.import_module(f"f5bench.metrics.{self.files.engine}")
-        return module.Recogniser(self.files.folder, self.language, hardware.choose(self.device))
+        return module.Recogniser(self.files.folder, self.language, self.device)
 
     def observe(self, clips: Sequence[Path]) -> list[Json]:
         return self._recogniser.transcribe(clips)
+
+    def release(self) -> None:
+        if vars(self).pop("_recogniser", None) is not None:
+            hardware.free_memory()
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
         found = wer.errors(case.text, clip["text"], self.language, self.protocol)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 
 RATE_HZ = 16_000
 _LEAST_SAMPLES = 3200  # a shorter clip is padded with silence
+_READERS = 4  # threads
+_Input = TypeVar("_Input")
+_Output = TypeVar("_Output")
 
 
 def heard(clip: Path) -> NDArray[np.float32]:
@@ -36,23 +41,61 @@ def judging() -> Iterator[None]:
         yield
 
 
+def clips_per_call(device: str) -> int:
+    """How many clips a call of `observe` should get. A GPU needs enough of them to work while the next are read."""
+    return 8 if device == "cpu" else 64
+
+
+def in_batches(
+    clips: Sequence[Path], read: Callable[[Path], _Input], judge: Callable[[list[_Input]], list[_Output]], size: int
+) -> list[_Output]:
+    """Judge `size` clips at a time, while other threads read the next. A batch that does not fit is halved."""
+    results: list[_Output] = []
+    with ThreadPoolExecutor(_READERS) as pool:
+        inputs = pool.map(read, clips)
+        waiting: list[_Input] = []
+        while waiting := [*waiting, *islice(inputs, max(size - len(waiting), 0))]:
+            batch = waiting[:size]
+            try:
+                results += judge(batch)
+                del waiting[:size]
+                continue
+            except (MemoryError, RuntimeError) as error:
+                if not hardware.is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    clip, remedy = clips[len(results)], "on a GPU, stop other jobs or use --device cpu"
+                    raise InputError(f"there is too little memory to judge {clip}; {remedy}") from error
+            size = len(batch) // 2
+            hardware.free_memory()  # here, where the failed attempt's tensors are free again
+    return results
+
+
 class Listener:
     """`module` has `load(path)`, which gives a network from (1, samples) at 16 kHz to (1, values)."""
 
     def __init__(self, module: str, path: Path, device: str) -> None:
-        self.module, self.path, self.device = module, path, device
+        self.module, self.path, self.device = module, path, hardware.choose(device)
 
     @cached_property
     def _network(self) -> nn.Module:
         network: nn.Module = importlib.import_module(f"f5bench.metrics.{self.module}").load(self.path)
-        return network.to(hardware.device(self.device)).eval()
+        return network.to(self.device).eval()
 
-    def __call__(self, clip: Path) -> list[float]:
+    def release(self) -> None:
+        if vars(self).pop("_network", None) is not None:
+            hardware.free_memory()
+
+    def __call__(self, clips: Sequence[Path]) -> list[list[float]]:
         """One clip at a time: padding would reach these networks' norms and pooling."""
         import torch
 
-        with judging():
-            values = self._network(torch.from_numpy(heard(clip))[None].to(hardware.device(self.device)))[0]
-        if not values.isfinite().all():
-            raise InputError(f"{self.path.name} gave no finite value for {clip}")
-        return [float(f"{value:.7g}") for value in values.tolist()]
+        def judge(waves: list[NDArray[np.float32]]) -> list[torch.Tensor]:
+            return [self._network(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
+
+        with judging():  # The values stay on the device until the end, so that no clip waits for the one before it.
+            rows = torch.stack(in_batches(clips, heard, judge, 1)).tolist() if clips else []
+        for clip, values in zip(clips, rows, strict=True):
+            if not np.isfinite(values).all():
+                raise InputError(f"{self.path.name} gave no finite value for {clip}")
+        return [[float(f"{value:.7g}") for value in values] for values in rows]

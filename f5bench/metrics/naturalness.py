@@ -7,7 +7,7 @@ from pathlib import Path
 
 from f5bench import download, store
 from f5bench.core import Case, Json
-from f5bench.metrics.listener import RATE_HZ, Listener, heard
+from f5bench.metrics.listener import RATE_HZ, Listener, clips_per_call, heard
 
 OPINION_REVISION = 1  # raise it when a change here or to `utmos.py` can change a score
 
@@ -30,13 +30,17 @@ class Utmos(_Opinion):
 
     def __init__(self, device: str) -> None:
         self._rate = Listener("utmos", download.fetch_file(self.judge), device)
+        self.batch_size = clips_per_call(self._rate.device)
 
     @cached_property
     def identity(self) -> Json:
         return {"model": store.digest(self._rate.path), "revision": OPINION_REVISION}
 
     def observe(self, clips: Sequence[Path]) -> list[Json]:
-        return [{"utmos": self._rate(clip)[0]} for clip in clips]
+        return [{"utmos": values[0]} for values in self._rate(clips)]
+
+    def release(self) -> None:
+        self._rate.release()
 
 
 class Dnsmos(_Opinion):
@@ -55,3 +59,6 @@ class Dnsmos(_Opinion):
         keys = {"dnsmos": "ovrl", "dnsmos_signal": "sig", "dnsmos_background": "bak", "dnsmos_p808": "p808"}
         found = [dnsmos.run(heard(clip).clip(-1, 1), RATE_HZ) for clip in clips]
         return [{ours: float(scores[f"{theirs}_mos"]) for ours, theirs in keys.items()} for scores in found]
+
+    def release(self) -> None:
+        """It holds nothing on a GPU."""

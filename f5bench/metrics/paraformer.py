@@ -11,11 +11,13 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from f5bench import hardware, store, weights
 from f5bench.core import InputError, Json
-from f5bench.metrics.listener import heard, judging
+from f5bench.metrics.listener import heard, in_batches, judging
 
 # Importing funasr imports all its modules. Some seed Python's generator, configure logging, or print.
 _generator, _level, _handlers = random.getstate(), logging.root.level, list(logging.root.handlers)
@@ -53,12 +55,12 @@ class Recogniser:
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
         """One at a time: padding would change how many characters it expects."""
-        return [{"text": self._text(clip)} for clip in clips]
+        return in_batches(clips, heard, lambda waves: [{"text": self._text(waves[0])}], 1)
 
-    def _text(self, clip: Path) -> str:
+    def _text(self, wave: NDArray[np.float32]) -> str:
         with judging():
             found = self.network.inference(
-                [torch.from_numpy(heard(clip))],
+                [torch.from_numpy(wave)],
                 key=["clip"],
                 tokenizer=self.tokenizer,
                 frontend=self.frontend,

@@ -12,7 +12,9 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from f5bench import audio, hardware
 from f5bench.core import InputError, Json
 from f5bench.metrics.asr_files import check_language
-from f5bench.metrics.listener import RATE_HZ, judging
+from f5bench.metrics.listener import RATE_HZ, in_batches, judging
+
+_BATCH = 8  # clips
 
 
 def _samples(path: Path) -> NDArray[np.floating]:
@@ -43,7 +45,9 @@ class Recogniser:
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
         """Every clip is padded to 30 s in any case, so a batch hears what single clips would."""
-        waves = [_samples(clip) for clip in clips]
+        return in_batches(clips, _samples, self._transcribe, _BATCH)
+
+    def _transcribe(self, waves: list[NDArray[np.floating]]) -> list[Json]:
         inputs = self.processor(waves, sampling_rate=RATE_HZ, return_tensors="pt", return_attention_mask=True)
         with judging():
             tokens = self.network.generate(**inputs.to(self.device), **self._task, force_unique_generate_call=True)

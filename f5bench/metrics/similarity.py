@@ -8,7 +8,7 @@ import numpy as np
 
 from f5bench import download, store
 from f5bench.core import Case, Json, look_up
-from f5bench.metrics.listener import Listener
+from f5bench.metrics.listener import Listener, clips_per_call
 
 SPEAKER_JUDGES = {"wavlm_ecapa": "wavlm_ecapa", "speechbrain_ecapa": "speechbrain_ecapa", "ecapa_nano": "ecapa"}
 EMBEDDING_REVISION = 1  # raise it when a change to those modules can change an embedding
@@ -31,13 +31,17 @@ class SpeakerSimilarity:
         self.judge, module = Path(judge).stem, network_of(judge)
         path = download.fetch_file(judge) if module != "ecapa" else _BUNDLED if judge in SPEAKER_JUDGES else Path(judge)
         self._embed = Listener(module, path, device)
+        self.batch_size = clips_per_call(self._embed.device)
 
     @cached_property
     def identity(self) -> Json:
         return {"model": store.digest(self._embed.path), "revision": EMBEDDING_REVISION}
 
     def observe(self, clips: Sequence[Path]) -> list[Json]:
-        return [{"embedding": self._embed(clip)} for clip in clips]
+        return [{"embedding": embedding} for embedding in self._embed(clips)]
+
+    def release(self) -> None:
+        self._embed.release()
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
         assert prompt is not None

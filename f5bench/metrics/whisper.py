@@ -5,6 +5,7 @@ of the transcripts. So the loop over 30 s windows is here, on the library's feat
 """
 
 import os
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -19,12 +20,15 @@ from faster_whisper.transcribe import get_compression_ratio
 from joblib import cpu_count
 from numpy.typing import NDArray
 
+from f5bench import hardware
 from f5bench.core import InputError, Json
 from f5bench.metrics.asr_files import check_language
+from f5bench.metrics.listener import in_batches
 
 _WINDOW = 3000  # frames of 10 ms
 _HOP = 160
 _BEAM = 5
+_BATCH = {"cpu": 8, "cuda": 16}  # clips
 _FALLBACK_TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
 _MOST_COMPRESSION = 2.4
 _LEAST_LOG_PROBABILITY = -1.0
@@ -53,6 +57,7 @@ class _Hearing:
     """One clip, and how far it has been heard."""
 
     features: NDArray[np.float32]
+    language: str | None  # None until it is detected
     seek: int = 0
     context: list[int] = field(default_factory=list)
     segments: list[str] = field(default_factory=list)
@@ -68,28 +73,48 @@ class _Hearing:
 
 
 class Recogniser:
-    def __init__(self, folder: Path, language: str, device: str) -> None:
+    """`language` is one of Whisper's codes. With None, each clip's language is detected, and is given as "language"."""
+
+    def __init__(self, folder: Path, language: str | None, device: str) -> None:
         threads = int(os.environ.get("OMP_NUM_THREADS") or min(cpu_count(), 16))  # those that this job may use
-        kind, _, index = device.partition(":")
+        kind, _, index = hardware.choose(device).partition(":")
+        if kind == "cuda":
+            hardware.load_cublas_12()
+            hardware.free_memory()
         compute = "float16" if kind == "cuda" else "float32"
         try:
             self.model = WhisperModel(str(folder), kind, int(index or 0), compute, threads)
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{folder} cannot be loaded as a Whisper model on {device}: {error}") from error
+        weakref.finalize(self, self.model.model.unload_model)  # which also empties CTranslate2's cache on the GPU
         if self.model.model.n_mels != len(self.model.feature_extractor.mel_filters):
             raise InputError(f"{folder} needs the preprocessor_config.json that states its number of mel bands")
-        multilingual = self.model.model.is_multilingual
-        check_language(folder, language, multilingual=multilingual)
-        self.tokenizer = Tokenizer(self.model.hf_tokenizer, multilingual, "transcribe", language)
+        self.multilingual, self.language, self._batch = self.model.model.is_multilingual, language, _BATCH[kind]
+        if language:
+            check_language(folder, language, multilingual=self.multilingual)
+            known = language in self.model.supported_languages
+            if not known or (self.multilingual and self._tokenizer(language).language is None):
+                raise InputError(f"{folder} knows no language with the code {language!r}")
+        self.tokenizer = self._tokenizer("en")  # for decoding, which is the same in every language
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
-        hearings = [_Hearing(self._features(clip)) for clip in clips]
+        return in_batches(clips, self._features, self._transcribe, self._batch)
+
+    def _transcribe(self, features: list[NDArray[np.float32]]) -> list[Json]:
+        hearings = [_Hearing(item, self.language if self.multilingual else "en") for item in features]
         if first := [hearing for hearing in hearings if hearing.left > 0]:
             self._advance(first)
         for hearing in hearings:
             while hearing.left > 0:  # later windows have prompts of their own
                 self._advance([hearing])
-        return [{"text": " ".join(item.segments).strip(), "temperatures": item.temperatures} for item in hearings]
+        return [
+            {"text": " ".join(item.segments).strip(), "temperatures": item.temperatures}
+            | ({} if self.language else {"language": item.language})
+            for item in hearings
+        ]
+
+    def _tokenizer(self, language: str | None) -> Tokenizer:
+        return Tokenizer(self.model.hf_tokenizer, self.multilingual, "transcribe", language)
 
     def _features(self, clip: Path) -> NDArray[np.float32]:
         """Those of the clip followed by 30 s of silence, all but the start of which is one constant."""
@@ -98,8 +123,11 @@ class Recogniser:
         return np.pad(heard, ((0, 0), (0, _WINDOW - edge)), mode="edge").astype(np.float32)
 
     def _advance(self, hearings: list[_Hearing]) -> None:
-        prompts = [self.model.get_prompt(self.tokenizer, hearing.context) for hearing in hearings]
         encoded = self._encode([hearing.window for hearing in hearings])
+        if hearings[0].language is None:
+            for hearing, ranked in zip(hearings, self.model.model.detect_language(encoded), strict=True):
+                hearing.language = ranked[0][0].strip("<|>")
+        prompts = [self.model.get_prompt(self._tokenizer(hearing.language), hearing.context) for hearing in hearings]
         for hearing, prompt, attempt in zip(hearings, prompts, self._decode(encoded, prompts, 0.0), strict=True):
             self._take(hearing, *((attempt, 0.0) if attempt.acceptable else self._fall_back(hearing, prompt, attempt)))
 
@@ -110,8 +138,7 @@ class Recogniser:
             except RuntimeError as error:
                 if "libcublas" not in str(error):
                     raise
-                remedy = "install nvidia-cublas-cu12 and add its lib folder to LD_LIBRARY_PATH"
-                raise InputError(f"{error}: {remedy}") from error
+                raise InputError(f"{error}; run `pip install nvidia-cublas-cu12`, or use --device cpu") from error
         # One window already fills a CPU, and the attention matrices of several would overflow its caches.
         return ctranslate2.StorageView.from_array(np.concatenate([np.array(self.model.encode(w)) for w in windows]))
 

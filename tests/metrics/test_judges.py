@@ -172,3 +172,12 @@ def test_dnsmos_prefers_clean_speech(tmp_path):
     soundfile.write(tmp_path / "noisy.wav", samples + np.random.default_rng(0).normal(0, 0.5, 150_000), 16_000, "FLOAT")
     clean, noisy = Dnsmos().observe([tmp_path / "clean.wav", tmp_path / "noisy.wav"])
     assert 5 > clean["dnsmos"] > 2.5 > noisy["dnsmos"] > 0.5
+
+
+def test_whisper_detects_the_language_and_takes_any_of_its_codes(whisper, recogniser):
+    clips = [CASES[0].recording]
+    assert Recogniser(whisper, None, "cpu").transcribe(clips) == [recogniser.transcribe(clips)[0] | {"language": "en"}]
+    assert Recogniser(whisper, "de", "cpu").language == "de"
+    for unknown in ("xx", "yue"):  # only large-v3 knows Cantonese
+        with pytest.raises(InputError, match=f"knows no language with the code '{unknown}'"):
+            Recogniser(whisper, unknown, "cpu")
