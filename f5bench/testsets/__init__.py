@@ -24,11 +24,13 @@ def load(wanted: Cases, *, recordings: bool = False) -> TestSet:
     """The test set, with every prompt read and checked."""
     whole = listed(wanted.name, wanted.data_root, wanted.limit, recordings=recordings)
     cases = tuple(whole.cases[: wanted.limit])
-    prompts = list(dict.fromkeys(case.prompt for case in cases))
+    prompts = list(dict.fromkeys(case.prompt_audio for case in cases if case.prompt_audio))
     faults = [fault for fault in store.over_files(_fault, prompts) if fault]
     refuse("some prompts cannot be used (--data-root says where audio lies)", faults)
     digests = {prompt: store.digest(prompt) for prompt in prompts}
-    digest = store.fingerprint([(case.id, case.text, case.prompt_text, digests[case.prompt]) for case in cases])
+    digest = store.fingerprint(
+        [(case.id, case.text, case.prompt_text, case.prompt_audio and digests[case.prompt_audio]) for case in cases]
+    )
     complete = whole.complete and len(cases) == len(whole.cases)
     return TestSet(Path(wanted.name).name, language(wanted, cases), cases, digests, digest, complete, whole.synthetic)
 

@@ -1,77 +1,109 @@
-"""The three forms of a test list: LibriSpeech-PC's tabs, Seed-TTS's pipes, and our JSONL."""
+"""The forms of a test list: a table with a header, Seed-TTS's or LibriSpeech-PC's columns without one, and JSONL."""
 
+import functools
+import json
+import math
 import os
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from f5bench import store
+from f5bench import delimited, store
 from f5bench.core import Case, InputError, check_name, refuse
+from f5bench.delimited import Row
 
 MAX_ROWS = 200_000
 MAX_CHARACTERS = 5000  # in one text
 _MAX_ID_BYTES = 200
-_JSON_FIELDS = ("id", "text", "prompt_audio", "prompt_text", "speaker", "recording")
+_FIELDS = ("id", "text", "prompt_audio", "prompt_text", "speaker", "recording")
+_SEEDTTS_COLUMNS = {  # by the number of cells in a row
+    2: ("id", "text"),
+    3: ("id", "text", "prompt_audio"),
+    4: ("id", "prompt_text", "prompt_audio", "text"),
+    5: ("id", "prompt_text", "prompt_audio", "text", "recording"),
+}
+_LIBRISPEECH_ID = re.compile(r"\d{1,9}-\d{1,9}-\d{1,9}")
+_SEEDTTS_EN_ID = re.compile(r"common_voice_en_\d+-common_voice_en_\d+")
+
+_Parser = Callable[[list[str], Path], Case]
 
 
 def read(path: Path, data_root: Path | None = None, *, published: bool = False) -> list[Case]:
     """Audio paths are relative to `data_root` if it is given, and otherwise to the list's folder.
 
-    A `published` list is taken as it is, even where it looks as if a spreadsheet had saved it.
+    A `published` list is taken as it is, even where it looks as if a spreadsheet had saved it, and it is scored
+    exactly as the papers' scripts score it. So are the rows of a published list that is given by its path.
     """
-    lines = enumerate(store.read_text(path).split("\n"), 1)
-    rows = [(number, line) for number, line in lines if line.replace("|", "").strip()]
+    text, summary = store.read_text(path), f"{path} cannot be read as a test list"
+    try:
+        rows, parse = _rows(text, quoting=not published)
+    except InputError as error:
+        raise InputError(f"{summary}: {error}") from error
     if not 0 < len(rows) <= MAX_ROWS:
         raise InputError(f"{path} has {len(rows)} rows; a list has from 1 to {MAX_ROWS}")
-    parse, root = _parser(rows[0][1]), data_root or path.parent
+    root = data_root or path.parent
     cases: list[Case] = []
     problems = []
     first_seen: dict[str, int] = {}
-    for number, line in rows:
+    for row in rows:
         try:
-            if not published and parse is not _from_json:
-                _check_unquoted(line)
-            case = replace(_checked(parse(line, root)), published=published or parse is _from_librispeech)
+            case = _checked(parse(row.cells, root), published)
         except InputError as error:
-            problems.append(f"line {number}: {error}")
+            problems.append(f"line {row.line}: {error}")
             continue
-        if (first := first_seen.setdefault(case.id.casefold(), number)) != number:
-            problems.append(f"lines {first} and {number} have the same id, {case.id}")
-        if parse is _from_seedtts and cases and (case.prompt_text is None) != (cases[0].prompt_text is None):
-            problems.append(
-                f"line {number}: unlike the first row, it has {'both texts' if case.prompt_text else 'only one text'}"
-            )
+        if (first := first_seen.setdefault(unicodedata.normalize("NFC", case.id).casefold(), row.line)) != row.line:
+            problems.append(f"lines {first} and {row.line} have the same id, {case.id}")
+        if cases and (difference := _difference(case, cases[0], by_position=parse is _from_seedtts)):
+            problems.append(f"line {row.line}: unlike the first row, it has {difference}")
         cases.append(case)
-    refuse(f"{path} cannot be read as a test list", problems)
-    return cases
+    refuse(summary, problems)
+    return _with_speakers(cases, root)
 
 
-def _parser(line: str) -> Callable[[str, Path], Case]:
-    if re.match(r"\s*(\{|\[\s*(\{|$))", line):  # a JSON array is refused as such
-        return _from_json
-    return _from_librispeech if line.strip().count("\t") > line.count("|") else _from_seedtts
+def _rows(text: str, *, quoting: bool) -> tuple[list[Row], _Parser]:
+    if re.match(r"[\s|]*(\{|\[\s*(\{|$))", text):  # a JSON array is refused as such
+        lines = enumerate(text.split("\n"), 1)
+        return [Row(number, [line]) for number, line in lines if line.replace("|", "").strip()], _from_json
+    table = delimited.parse(text, _FIELDS, quoting=quoting)
+    if table.header:
+        return table.rows, functools.partial(_from_columns, _columns(table.header))
+    first = table.rows[0].cells if table.rows else []
+    is_librispeech = len(first) > 3 and all(_LIBRISPEECH_ID.fullmatch(_identifier(first[at])) for at in (0, 3))
+    return table.rows, _from_librispeech if is_librispeech else _from_seedtts
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    """Neither form has quoting: a quote is text."""
-    fields = [field.strip() for field in line.split(separator)]
-    while not fields[-1]:
-        fields.pop()
-    return fields
+def _difference(case: Case, first: Case, *, by_position: bool) -> str | None:
+    """A row that lost a cell must not pass for a row of a shorter form."""
+    if (case.prompt_audio is None) != (first.prompt_audio is None):
+        return "prompt audio" if case.prompt_audio else "no prompt audio"
+    if by_position and (case.prompt_text is None) != (first.prompt_text is None):
+        return "both texts" if case.prompt_text else "only one text"
+    return None
 
 
-def _check_unquoted(line: str) -> None:
-    fields = [field.strip() for field in re.split(r"[|\t]", line.strip())]
-    if all(re.fullmatch('".*"', field) for field in fields):
-        raise InputError("every field is in quotes; save the list without quoting")
-    for field in fields:
-        if re.fullmatch(r'"(?:[^"]*"")+[^"]*"', field):
-            raise InputError(f"{field[:40]} has a spreadsheet's doubled quotes; save the list without quoting")
+def _with_speakers(cases: Iterable[Case], root: Path) -> list[Case]:
+    """A prompt file that stands for its speaker does so under one name, however its path is spelled."""
+    names: dict[str, str] = {}
+
+    @functools.cache
+    def speaker(name: str, prompt: Path | None) -> str:
+        return names.setdefault(os.path.realpath(prompt), name) if prompt and prompt == _path(root, name) else name
+
+    return [
+        case if (name := speaker(case.speaker, case.prompt_audio)) == case.speaker else replace(case, speaker=name)
+        for case in cases
+    ]
+
+
+def _filled(cells: list[str]) -> list[str]:
+    """Without the empty cells at the end."""
+    return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
 
 
 def _path(root: Path, name: str) -> Path:
-    return root / name.strip().replace("\\", "/")
+    return root / name.strip().replace("\\", "/").replace("\0", " ")
 
 
 def _identifier(name: str) -> str:
@@ -85,57 +117,90 @@ def _stated_recording(root: Path, name: str) -> Path:
 
 
 def _if_present(path: Path) -> Path | None:
-    return path if path.is_file() else None
+    return path if os.path.isfile(path) else None  # noqa: PTH113
 
 
-def _from_librispeech(line: str, root: Path) -> Case:
-    fields = _fields(line, "\t")
-    if len(fields) != 6:
-        raise InputError(f"{len(fields)} tab-separated fields, not 6 (id, seconds and text of prompt and target)")
+def _from_librispeech(cells: list[str], root: Path) -> Case:
+    if len(fields := _filled(cells)) != 6:
+        raise InputError(f"{len(fields)} fields, not LibriSpeech-PC's 6 (id, seconds and text of prompt and target)")
     prompt, target = _identifier(fields[0]), _identifier(fields[3])
     for name in (prompt, target):
-        if not re.fullmatch(r"\d{1,9}-\d{1,9}-\d{1,9}", name):
+        if not _LIBRISPEECH_ID.fullmatch(name):
             raise InputError(f"{name[:40]!r} is no LibriSpeech id (speaker-chapter-number)")
 
     def clip(name: str) -> Path:
         return root.joinpath("LibriSpeech", "test-clean", *name.split("-")[:2], f"{name}.flac")
 
-    # Upstream puts a space before these targets, and it counts toward their length.
-    return Case(target, f" {fields[5]}", clip(prompt), fields[2], prompt.split("-")[0], _if_present(clip(target)))
+    text = f" {fields[5]}"  # upstream puts a space before these targets, and it counts toward their length
+    recording = _if_present(clip(target))
+    # The published texts are all ASCII, so any other was typed by the user.
+    return Case(target, text, clip(prompt), fields[2], prompt.split("-")[0], recording, published=text.isascii())
 
 
-def _from_seedtts(line: str, root: Path) -> Case:
-    rest: list[str] = []
-    match _fields(line, "|"):
-        case [name, text, prompt]:
-            prompt_text = ""
-        case [name, prompt_text, prompt, text, *rest] if len(rest) <= 1:
-            pass
-        case fields:
-            raise InputError(
-                f"{len(fields)} pipe-separated fields, not id|prompt text|prompt audio|text with an optional "
-                "|recording (a list is separated by pipes or tabs, or is JSONL)"
-            )
-    name = _checked_id(_identifier(name))
-    recording = _stated_recording(root, rest[0]) if rest else _if_present(root / "wavs" / f"{name}.wav")
-    return Case(name, text, _path(root, prompt), prompt_text or None, prompt, recording)
+def _from_seedtts(cells: list[str], root: Path) -> Case:
+    fields = _filled(cells) or cells
+    if len(fields) == 3 < len(cells):
+        raise InputError("the fourth field, the text to say, is empty; if the second is that text, end the row sooner")
+    if "|" in fields[0]:
+        raise InputError("it is separated by pipes, unlike other rows")
+    if len(fields) not in _SEEDTTS_COLUMNS:
+        raise InputError(
+            f"{len(fields)} field(s), not id|prompt text|prompt audio|text with an optional |recording, "
+            "id|text|prompt audio, or id|text; for other columns, name them in a header"
+        )
+    case = _from_columns(_SEEDTTS_COLUMNS[len(fields)], fields, root)
+    return replace(case, published=True) if _SEEDTTS_EN_ID.fullmatch(case.id) else case
 
 
-def _from_json(line: str, root: Path) -> Case:
+def _columns(header: Row) -> list[str]:
+    names = _filled(header.cells)
+    for name in filter(None, names):
+        check_name("column", name, _FIELDS)
+        if names.count(name) > 1:
+            raise InputError(f"line {header.line}: the header names {name} twice")
+    if lacking := [name for name in _FIELDS[:2] if name not in names]:
+        raise InputError(f"line {header.line}: the header names no {lacking[0]} column")
+    return names
+
+
+def _from_columns(names: Sequence[str], cells: list[str], root: Path) -> Case:
+    if any(cells[len(names) :]):
+        raise InputError("more fields than the header names; put a text that holds the separator in double quotes")
+    case = _from_fields(dict(zip(names, cells, strict=False)), root)
+    return replace(case, recording=case.recording or _if_present(root / "wavs" / f"{case.id}.wav"))
+
+
+def _from_json(cells: list[str], root: Path) -> Case:
     given = {}
-    for key, value in store.json_row(line).items():
-        check_name("field", key, _JSON_FIELDS)
-        if isinstance(value, list | dict | bool):
-            raise InputError(f"{key} must be text")
+    for key, value in store.json_row(cells[0]).items():
+        check_name("field", key, _FIELDS)
+        # A fraction does not keep its spelling (1.50 is read as 1.5), and NaN stands for a missing value.
+        is_unspelled = isinstance(value, float) and (key.endswith("text") or not math.isfinite(value))
+        if is_unspelled or isinstance(value, list | dict | bool):
+            raise InputError(f"{key} must be text in double quotes, not {json.dumps(value)[:40]}")
         given[key] = "" if value is None else str(value).strip()
-    if lacking := [key for key in _JSON_FIELDS[:3] if not given.get(key)]:
+        check_whole(key, given[key])
+    return _from_fields(given, root)
+
+
+def check_whole(name: str, text: str) -> None:
+    """JSON can spell half of a character, which cannot be printed or stored."""
+    if half := re.search(r"[\ud800-\udfff]", text):
+        raise InputError(f"{name} holds {half[0]!r}, which is half of a character (a lone surrogate)")
+
+
+def _from_fields(given: Mapping[str, str], root: Path) -> Case:
+    if lacking := [key for key in _FIELDS[:2] if not given.get(key)]:
         raise InputError(f"no {lacking[0]}")
+    name, prompt = _checked_id(_identifier(given["id"])), given.get("prompt_audio")
+    if re.fullmatch(r"(?i)\S+\.(wav|flac|mp3|m4a|ogg|opus)", given["text"]):
+        raise InputError(f"the file name {given['text'][:80]!r} stands where the text to say goes")
     return Case(
-        _checked_id(_identifier(given["id"])),
+        name,
         given["text"],
-        _path(root, given["prompt_audio"]),
+        _path(root, prompt) if prompt else None,
         given.get("prompt_text") or None,
-        given.get("speaker") or given["prompt_audio"],
+        given.get("speaker") or prompt or name,
         _stated_recording(root, given["recording"]) if given.get("recording") else None,
     )
 
@@ -150,9 +215,10 @@ def _spaced(text: str) -> str:
     return re.sub(r"[\s\x00]", " ", text)
 
 
-def _checked(case: Case) -> Case:
+def _checked(case: Case, published: bool) -> Case:
     # A no-break space looks like a space, but would join two words into one.
-    case = replace(case, text=_spaced(case.text), prompt_text=case.prompt_text and _spaced(case.prompt_text))
+    text, prompt_text = _spaced(case.text), case.prompt_text and _spaced(case.prompt_text)
+    case = replace(case, text=text, prompt_text=prompt_text, published=published or case.published)
     if max(len(case.text), len(case.prompt_text or "")) > MAX_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {MAX_CHARACTERS} characters")
     if not any(character.isalnum() for character in case.text):

@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from f5bench import testsets
 from f5bench.config.evaluation import Cases
 from f5bench.core import InputError
-from f5bench.testsets import lists
+from f5bench.testsets import lists, named
 from tests.support import write_tone
 
 FORMS = {
@@ -44,7 +46,7 @@ def test_a_list_reads_the_same_however_it_was_saved(form, mark, ending, blanks, 
     assert read(tmp_path, mark + ending.join([*blanks, first, *blanks, second, *blanks])) == clean
 
 
-@given(st.text(alphabet='a1|\t{}":-./\\\n\0 ', max_size=30))
+@given(st.text(alphabet='a1,;|\t{}":-./\\\n\0 ', max_size=30))
 def test_any_text_gives_cases_or_a_clear_error(tmp_path, text):
     try:
         cases = read(tmp_path, text)
@@ -60,13 +62,28 @@ def test_any_text_gives_cases_or_a_clear_error(tmp_path, text):
         ("a|Hi.|p.wav|left | right", "line 1: 'right' stands where the recording"),
         ("a|Hi.|p.wav|left | " + "long " * 80, "line 1: 'long .* stands where the recording"),
         ("a|Hi.|p.wav|One\n\nA.wav|Hi.|p.wav|Two", "lines 1 and 3 have the same id"),
-        ("a|Hi.|p.wav|One\nb|Hi.|p.wav|", "line 2: .* only one text"),
+        ("a|Hi.|p.wav|One\nb|Hi.|p.wav|", "line 2: .* the text to say, is empty"),
+        ("a|Hi.|p.wav|\nb|Hi.|p.wav||", "(?s)line 1: .* is empty.*line 2: .* is empty"),
+        ("a|Hi.|p.wav|One\nb|Hi.|p.wav", "line 2: .* only one text"),
+        ("a|One|p.wav\nb|Two", "line 2: .* no prompt audio"),
+        ("a|p.wav", "line 1: the file name 'p.wav' stands where the text"),
+        ("My list, again\na|Well, yes.|p.wav", "line 2: it is separated by pipes"),
+        ("id,prompt_text,prompt_audio,text\na,Hi.,p.wav,", "line 2: no text"),
+        ("id,text\na,Well, yes.", "line 2: more fields than the header"),
+        ("id,text,speeker\na,One,me", "unknown column 'speeker'"),
+        ("id,text,Text\na,One,Two", "names text twice"),
+        ("id,prompt_audio\na,p.wav", "no text column"),
+        ('id,text\na,"Open\nb,Closed"', "line 2: a quote closes on a later line"),
+        ('{"id": "a", "text": NaN}', "line 1: text must be text in double quotes, not NaN"),
+        ('{"id": "a", "text": 1.50}', "line 1: text must be text"),
+        ('{"id": "a", "text": "One", "speaker": -Infinity}', "line 1: speaker must be text"),
+        ('{"id": "a", "text": "One \\ud83d"}', "line 1: text holds .* half of a character"),
+        ('{"id": "\\udc00", "text": "One"}', "line 1: id holds .* half of a character"),
+        ("\u00e9|One\ne\u0301|Two", "lines 1 and 2 have the same id"),
         ("../a|Hi.|p.wav|One", "no slash"),
         ("a|Hi.|p.wav|...", "no word to score"),
-        ("a,Hi.,p.wav,One", "1 pipe-separated fields"),
-        ("1-2-3\t2\tHi\t1-2-4\t4", "5 tab-separated fields"),
-        ('a|Hi.|p.wav|"Say ""no"" now"', "doubled quotes"),
-        ('"a"|"Hi."|"p.wav"|"One"', "every field is in quotes"),
+        ("Only a sentence.", "line 1: 1 field"),
+        ("1-2-3\t2\tHi\t1-2-4\t4", "5 fields, not LibriSpeech"),
         ('[\n {"id": "a"}\n]', "each line holds one"),
         ('{"id": "a", "txt": "One"}', "choose from id, text"),
         ("a|Hi.|p.wav|" + "x" * 5001, "limit"),
@@ -77,6 +94,72 @@ def test_any_text_gives_cases_or_a_clear_error(tmp_path, text):
 def test_a_bad_list_names_its_fault(text, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
+
+
+@given(
+    separator=st.sampled_from(",;|\t"),
+    header=st.sampled_from(
+        [[], ["id", "prompt_text", "prompt_audio", "text"], ["ID", "Prompt Text", "prompt-audio", "Text"]]
+    ),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    text=st.text(alphabet='a ,;|"', max_size=8),
+)
+def test_a_spreadsheet_reads_alike_with_any_separator(separator, header, quoting, text, tmp_path):
+    rows = [["a", "Late, again; so.", "p.wav", 'She said "no", and left.'], ["b", "Hi.", "p.wav", f"x{text}x"]]
+    csv.writer(saved := io.StringIO(), delimiter=separator, quoting=quoting).writerows([header, *rows])
+    cases = read(tmp_path, saved.getvalue())
+    assert [[case.id, case.prompt_text, case.prompt.name, case.text] for case in cases] == rows
+
+
+@pytest.mark.parametrize(
+    ("saved", "texts"),
+    [
+        ('a|"Hello there."\nb|"Yes," he said, "go."', ['"Hello there."', '"Yes," he said, "go."']),
+        ('a|"Hi.|p.wav|Bye."', ['Bye."']),
+        ('id|text\na|"Open\nb|Closed"', ['"Open', 'Closed"']),
+        ('a,"Open\nb,Next', ['"Open', "Next"]),
+        ('a|"left | right"\nb|Next', ["left | right", "Next"]),
+        ('id,text\na,"Two\nlines"\nb,Next', ["Two lines", "Next"]),
+        ("My list;;\n\n;text;id\n0;Well, yes.;a", ["Well, yes."]),
+        ("a,1|Well; yes.", ["Well; yes."]),
+    ],
+)
+def test_quotes_and_separators_inside_a_text(saved, texts, tmp_path):
+    assert [case.text for case in read(tmp_path, saved)] == texts
+
+
+@pytest.mark.parametrize(
+    "row", ["{}|Say this.", "{}\tSay this.\t", "{},Say this.", '{{"id": "{}", "text": "Say this."}}']
+)
+def test_a_list_needs_no_prompts(row, tmp_path):
+    found = load(tmp_path, row.format("a"), row.format("b"))
+    assert [(case.speaker, case.text, case.prompt_audio) for case in found.cases] == [
+        (name, "Say this.", None) for name in "ab"
+    ]
+    assert found.prompts == {}
+
+
+def test_one_prompt_is_one_speaker_however_its_path_is_spelled(tmp_path):
+    (tmp_path / "link.wav").symlink_to(prompt := write_tone(tmp_path / "p.wav"))
+    paths = ["p.wav", "./p.wav", f"../{tmp_path.name}/p.wav", prompt, "link.wav", "q.wav"]
+    cases = read(tmp_path, "\n".join(f"{index}|One|{path}" for index, path in enumerate(paths)))
+    assert [case.speaker for case in cases] == ["p.wav"] * 5 + ["q.wav"]
+    named_rows = "id,text,prompt_audio,speaker\na,One,p.wav,Ann\nb,Two,p.wav,Bo"
+    assert [case.speaker for case in read(tmp_path, named_rows)] == ["Ann", "Bo"]
+
+
+@pytest.mark.parametrize(
+    ("row", "published"),
+    [
+        ("1-2-3\t2\tHi\t1-2-4\t4\tIt's so.", True),
+        ("1-2-3\t2\tHi\t1-2-4\t4\tIt’s so.", False),
+        ("common_voice_en_1-common_voice_en_2|Hi|p.wav|It’s so.", True),
+        ("a|Hi|p.wav|It's so.", False),
+    ],
+)
+def test_published_rows_are_known_without_their_name(row, published, tmp_path):
+    assert read(tmp_path, row)[0].published == published
+    assert lists.read(tmp_path / "list.lst", published=True)[0].published
 
 
 def test_any_white_space_parts_words(tmp_path):
@@ -116,7 +199,7 @@ def test_mini_is_complete_only_when_whole():
 
 
 def test_only_the_published_rows_are_librispeech_pc(real_data, tmp_path):
-    assert testsets.librispeech_pc(real_data).complete
+    assert named.librispeech_pc(real_data).complete
     name = "librispeech_pc_test_clean_cross_sentence.lst"
     (tmp_path / name).write_text((real_data / name).read_text().replace("Bill", "Jill"))
-    assert not testsets.librispeech_pc(tmp_path).complete
+    assert not named.librispeech_pc(tmp_path).complete
