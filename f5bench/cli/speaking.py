@@ -2,22 +2,33 @@
 
 import logging
 import os
+import re
 import socket
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from f5bench import audio, spectrogram, store, testsets
+from f5bench import audio, spectrogram, store
 from f5bench.cli.options import required
 from f5bench.config import speech
 from f5bench.config.evaluation import Judges
 from f5bench.config.section import Section
 from f5bench.core import InputError, Json, check_name
 from f5bench.model import card
-from f5bench.speak import passages
+from f5bench.speak import outputs, passages
 from f5bench.speak.speaker import CROSS_FADE, Speaker
 
 log = logging.getLogger(__name__)
+
+_INPUTS = {
+    "config": "the configuration file",
+    "text_file": "the text file",
+    "ref_audio": "a reference",
+    "model": "the model",
+    "arch": "the model's architecture",
+    "vocab": "the vocabulary",
+    "vocoder": "the vocoder",
+}
 
 
 @dataclass(frozen=True)
@@ -73,26 +84,33 @@ def _speaker(arguments: Json) -> tuple[Speaker, list[str]]:
     return speaker, list(own)
 
 
+def _inputs(arguments: Json) -> dict[Path, str]:
+    """The files that the arguments name for reading, and what each is."""
+    named = [(arguments.get(key), role) for key, role in _INPUTS.items()]
+    named += [(voice[0], "a reference") for voice in arguments.get("voices", {}).values()]
+    return {Path(name): role for name, role in named if name}
+
+
 def _need(extra: str, module: str) -> None:
     if find_spec(module) is None:
         raise InputError(f"this command needs the `{extra}` extra of f5bench")
 
 
 def say_command(arguments: Json, words: list[str]) -> None:
+    inputs = _inputs(arguments)
     arguments = _with_config(arguments)
+    inputs |= _inputs(arguments)
     arguments["out"] = required(arguments, "out")
     asked = Delivery.of(_taken(arguments, Delivery))
     if (asked.text is None) == (asked.text_file is None):
         raise InputError("give either --text or --text-file")
+    for out in filter(None, (asked.out, asked.spectrogram)):
+        outputs.check(out, inputs)
     check_name("suffix for --out,", asked.out.suffix.lower(), [".wav"])
     if asked.spectrogram:
         check_name("suffix for --spectrogram,", asked.spectrogram.suffix.lower(), [".png"])
     passages.check(text := store.read_text(asked.text_file) if asked.text_file else str(asked.text))
-    sources = [arguments.get("ref_audio"), *(voice[0] for voice in arguments.get("voices", {}).values())]
-    if any(source and Path(source).resolve() == asked.out.resolve() for source in sources):
-        raise InputError(f"{asked.out} is a reference; write to another file")
-    unwritten = "ref_audio" in arguments and "ref_text" not in arguments
-    speaker, _ = _speaker(({"lang": "zh"} if unwritten and testsets.is_mandarin(text) else {}) | arguments)
+    speaker, _ = _speaker(arguments)
     seconds = asked.seconds
     if seconds is None and asked.seconds_with_reference is not None:
         seconds = asked.seconds_with_reference - next(iter(speaker.voices.values())).clip.seconds
@@ -106,24 +124,24 @@ def say_command(arguments: Json, words: list[str]) -> None:
     log.info("%s has %.1f s of synthetic speech", asked.out, clip.seconds)
 
 
-def _spans(text: str) -> list[tuple[float, float]]:
-    try:
-        return [(float(start), float(end)) for start, end in (span.split("-") for span in text.split(","))]
-    except ValueError as error:
-        raise InputError(f"--spans is written in seconds, as 1.2-1.6,3-3.5, not {text!r}") from error
+def _spans(text: str) -> list[tuple[float, ...]]:
+    seconds = r"\s*(\d+\.?\d*|\.\d+)\s*"
+    found = [re.fullmatch(f"{seconds}-{seconds}(?:={seconds})?", span) for span in text.split(",")]
+    if not all(found):
+        raise InputError(f"--spans is written in seconds, as 1.2-1.6,3-3.5 or 1.2-1.6=0.8, not {text!r}")
+    return [tuple(float(part) for part in span.groups() if part) for span in found if span]
 
 
 def edit_command(arguments: Json, words: list[str]) -> None:
     source, out, new_text = (required(arguments, key) for key in ("recording", "out", "new_text"))
     text, spans = arguments.pop("text", None), _spans(arguments.pop("spans")) if "spans" in arguments else None
+    outputs.check(Path(out), _inputs(arguments))
     replaced = Speaker(**arguments).edit(source, out, new_text, text, spans)
     log.info("%s has synthetic speech in place of %s", out, ", ".join(f"{a:.2f} to {b:.2f} s" for a, b in replaced))
 
 
 def serve_command(arguments: Json, words: list[str]) -> None:
     _need("serve", "fastapi")
-    import uvicorn
-
     from f5bench.speak import server
 
     arguments = _with_config(arguments)
@@ -140,7 +158,7 @@ def serve_command(arguments: Json, words: list[str]) -> None:
             listening.getsockname()[1],
             ", ".join(speaker.voices),
         )
-        uvicorn.Server(uvicorn.Config(server.build(speaker, address.host), log_level="warning")).run([listening])
+        server.of(speaker, address.host).run([listening])
 
 
 def ui_command(arguments: Json, words: list[str]) -> None:
@@ -159,9 +177,7 @@ def ui_command(arguments: Json, words: list[str]) -> None:
         }
         return Speaker(model, asr=judges.asr, **shared)
 
-    models, language = list(dict.fromkeys([*named, *card.model_names()])), arguments.get("lang", "en")
-    served = page.launch(
-        models, open_model, judges, language, arguments.get("device", "auto"), address.host, address.port
-    )
+    models, device = list(dict.fromkeys([*named, *card.model_names()])), arguments.get("device", "auto")
+    served = page.launch(models, open_model, judges, arguments.get("lang"), device, address.host, address.port)
     log.info("The page is at %s", served.local_url)
     served.block_thread()

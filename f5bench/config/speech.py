@@ -43,12 +43,15 @@ class Script(Section):
 
 # Upstream's other keys, each with the value at which it asks for nothing that f5bench lacks.
 _IDLE = {
-    "model_cfg": "",
     "save_chunk": False,
     "no_legacy_text": False,
     "load_vocoder_from_local": False,
     "target_rms": 0.1,
 }
+_NO_MODEL_CFG = (
+    "f5bench cannot read model_cfg yet, and the weights could load as another architecture without it. "
+    "If that file describes a published architecture, such as F5TTS_Base, give its name as `model` instead"
+)
 
 
 def _line(text: str, place: Sequence[object]) -> int:
@@ -65,6 +68,8 @@ def read(path: Path) -> Json:
     text = store.read_text(path, store.MAX_SETTINGS_BYTES)
     try:
         values = tomllib.loads(text)
+        if values.pop("model_cfg", ""):
+            raise SettingError(_NO_MODEL_CFG, ["model_cfg"])
         if asked := [key for key, idle in _IDLE.items() if values.pop(key, idle) != idle]:
             raise SettingError(f"f5bench has nothing like {asked[0]}; remove it", asked[:1])
         script = Script.of(values)

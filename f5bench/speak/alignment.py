@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torchaudio.functional import forced_align, merge_tokens
 
-from f5bench import audio, testsets
+from f5bench import audio, language
 from f5bench.core import Audio, InputError
 from f5bench.metrics import asr_files
 from f5bench.metrics.listener import RATE_HZ, judging
 from f5bench.model.text import letters
-from f5bench.speak import passages
+from f5bench.speak import spelling
 
 ALIGNER = "facebook/wav2vec2-base-960h"
 _FRAME_SECONDS = 0.02
@@ -30,23 +30,23 @@ class Change:
 
 
 def words(text: str) -> list[str]:
-    return re.findall(r"[a-z']+", "".join(letters(passages.spell_out(text))))
+    return re.findall(r"[a-z']+", "".join(letters(spelling.in_words(text, "en"))))
 
 
 @functools.cache
-def _aligner() -> tuple[Any, dict[str, int]]:
+def _aligner(device: torch.device) -> tuple[Any, dict[str, int]]:
     from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC
 
     folder = asr_files.from_hub(ALIGNER, "give the spans yourself")
     network = Wav2Vec2ForCTC.from_pretrained(folder, mask_time_prob=0.0)  # the file has no weights for masking
-    return network.eval(), Wav2Vec2CTCTokenizer.from_pretrained(folder).get_vocab()
+    return network.to(device).eval(), Wav2Vec2CTCTokenizer.from_pretrained(folder).get_vocab()
 
 
-def _times(clip: Audio, said: list[str]) -> list[tuple[float, float]]:
-    wave = torch.from_numpy(audio.resample(clip, RATE_HZ).samples)[None]
+def _times(clip: Audio, said: list[str], device: torch.device) -> list[tuple[float, float]]:
+    wave = torch.from_numpy(audio.resample(clip, RATE_HZ).samples)[None].to(device)
     with judging():
-        network, ids = _aligner()
-        scores = network(torch.nn.functional.layer_norm(wave, wave.shape[1:])).logits.log_softmax(-1)
+        network, ids = _aligner(device)
+        scores = network(torch.nn.functional.layer_norm(wave, wave.shape[1:])).logits.log_softmax(-1).cpu()
     tokens = [ids[character] for character in "|".join(said).upper()]
     mismatch = InputError("the recording does not seem to say the old text; correct it, or give the spans")
     if 2 * len(tokens) > 1.5 * scores.shape[1]:
@@ -62,16 +62,18 @@ def _times(clip: Audio, said: list[str]) -> list[tuple[float, float]]:
     return times
 
 
-def changes(clip: Audio, text: str, new_text: str) -> tuple[list[Change], float]:
+def changes(clip: Audio, text: str, new_text: str, device: torch.device) -> tuple[list[Change], float]:
     """Each stretch of words that differs, and the recording's characters a second."""
+    if (code := language.identify([text, new_text])) != "en":
+        raise InputError(f"only English is aligned, and the text seems to be {language.name(code)}; give the spans")
     old, new = words(text), words(new_text)
-    if not old or testsets.is_mandarin(text + new_text):
-        raise InputError("only English is aligned; for another language, give the spans")
+    if not old or any(letter.isalpha() and not letter.isascii() for letter in letters(text + new_text)):
+        raise InputError("only English words are aligned; give the spans")
     differing = [op for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
     if not differing:
         raise InputError("the new text has the same words as the old")
     # A letter is marked at one moment of its sound, so a word reaches some way toward its neighbours.
-    times = _times(clip, old)
+    times = _times(clip, old, device)
     ends, starts = [0.0, *(end for _, end in times)], [*(start for start, _ in times), clip.seconds]
     found = []
     for _, first, last, new_first, new_last in differing:

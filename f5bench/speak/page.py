@@ -13,10 +13,10 @@ from typing import Any
 import gradio as gr
 import pandas as pd
 
-from f5bench import audio, metrics, store
+from f5bench import audio, language, metrics, store
 from f5bench.config.evaluation import Judges
 from f5bench.core import SOLVER_STAGES, Case, InputError, Metric, Sampling, check_name
-from f5bench.speak import local, passages, voices
+from f5bench.speak import local, passages, transcriber, voices
 from f5bench.speak.speaker import Speaker
 from f5bench.speak.tuning import FineTune
 
@@ -27,7 +27,10 @@ _SLOTS = 4  # models side by side
 class Studio:
     """What the page's buttons do. A browser chooses among the models that are offered, and never names one itself."""
 
-    def __init__(self, models: Sequence[str], open_model: Callable[[str], Speaker], judges: Sequence[Metric]) -> None:
+    def __init__(
+        self, models: Sequence[str], open_model: Callable[[str], Speaker], judges: Callable[[str], Sequence[Metric]]
+    ) -> None:
+        """`judges` gives those for a text."""
         self.models, self.judges = list(models), judges
         self._open = functools.lru_cache(_SLOTS)(open_model)
         self._scratch = tempfile.TemporaryDirectory(prefix="f5bench-")
@@ -52,6 +55,7 @@ class Studio:
         ]
         voice = speakers[0].voice(upload, said) if upload else speakers[0].voices[name]
         store.write(prompt := self._file(), audio.encode_wav(voice.clip))
+        judges = self.judges(text)
         case, shown = Case("clip", text, prompt, voice.text, name), []
         for model, speaker in zip(models, speakers, strict=True):
             if "synthesiser" not in vars(speaker.system):  # so that loading it is not timed
@@ -60,7 +64,7 @@ class Studio:
             clip = speaker.say(text, voice)
             rtf = (time.perf_counter() - started) / clip.seconds
             store.write(file := self._file(), audio.encode_wav(clip))
-            lines = [*(_scored(judge, case, file) for judge in self.judges), f"RTF {rtf:.3g}"]
+            lines = [*(_scored(judge, case, file) for judge in judges), f"RTF {rtf:.3g}"]
             shown += [
                 gr.update(visible=True),
                 gr.update(value=str(file), label=f"{model} (synthetic)"),
@@ -175,13 +179,20 @@ def launch(
     models: Sequence[str],
     open_model: Callable[[str], Speaker],
     judges: Judges,
-    language: str,
+    lang: str | None,
     device: str,
     host: str,
     port: int,
 ) -> gr.Blocks:
-    """Returns once the page is being served."""
-    studio = Studio(models, open_model, metrics.build(judges.for_set("mini", language), language, device))
+    """Returns once the page is being served. Each text is judged in its own language, unless `lang` is given."""
+
+    @functools.cache
+    def judges_of(code: str) -> Sequence[Metric]:
+        named = replace(judges, asr=judges.asr or transcriber.default_asr(code, device))
+        return metrics.build(named.for_set("mini", code), code, device)
+
+    judges_of(lang or "en")  # so that a judge that cannot be had is reported at the start
+    studio = Studio(models, open_model, lambda text: judges_of(lang or language.identify([text])))
     with gr.Blocks(title="f5bench", analytics_enabled=False) as page:
         with gr.Tab("Compare"):
             picker = _compare_tab(studio)

@@ -1,33 +1,44 @@
 """From a text to pieces that a model can say in one go."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 
-from num2words import num2words
+import regex
+import sentencex
 
+from f5bench import language
 from f5bench.core import InputError, check_name
 
 MAX_CHARACTERS = 100_000
+_LONGEST_GRAPHEME = 32  # code points
 _TAG = re.compile(r"\[([^\W\d]\w*)\]")
-_TITLES = {"Mr": "mister", "Mrs": "missus", "Ms": "miz", "Dr": "doctor", "Prof": "professor"}
-_ABBREVIATIONS = "".join(rf"(?<!\b{word}\.)" for word in (*_TITLES, "St", "[A-Z]"))
-_SENTENCE_END = rf"""(?<=[.!?…]){_ABBREVIATIONS}(?=\s)|(?<=[.!?…]["”’')])(?=\s)|(?<=[。！？])(?![”」])|(?=\n\s*\n)"""
-# Where a text is split, from the best place to the last resort.
-_BREAKS = (_SENTENCE_END, r"(?<=[,;:—])(?=\s)|(?<=[，；：、])", r"(?=\s)", r"(?=.)")
-_CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
-_SIGNS = {"%": " percent", "&": " and ", "+": " plus ", "=": " equals ", "@": " at ", "°": " degrees"}
-_LONGEST_NUMBER = 15  # digits; a longer one is read out digit by digit
+_TITLE = r"(?<![A-Za-z])(?:Mrs?|Ms|Dr|Prof|डॉ)\.\s*\K"  # the segmenter misses these, as in "元,Mr. Smith"
+_OPENING = regex.compile(r"""[\p{Ps}\p{Pi}]|(?<!\S)["']""")
+_PUNCTUATION_ENDS = r"""(?![\p{Term}\p{Pe}\p{Pf}—…]|["']\s)"""
+# Where a sentence that is too long is split, from the best place to the last resort.
+_BREAKS = (
+    rf"(?<=[\p{{Term}}—…])(?<!\.){_PUNCTUATION_ENDS}(?!(?<=\d[,:])\d)",  # after a clause, but not inside 1,200 or 7:05
+    r"(?<!\.)(?=\s)",  # a full stop inside a sentence belongs to an abbreviation, such as "Mr."
+    rf"(?w)\b(?<!\.\s?){_PUNCTUATION_ENDS}",  # Unicode's word boundaries, for scripts that have no spaces
+    r"",
+)
 
 
 def has_words(text: str) -> bool:
     return any(character.isalnum() for character in text)
 
 
-def check(text: str, most: int = MAX_CHARACTERS) -> None:
+def check(text: str, most: int = MAX_CHARACTERS, name: str = "the text") -> None:
     if len(text) > most:
-        raise InputError(f"the text has {len(text)} characters; the limit is {most}")
+        raise InputError(f"{name} has {len(text)} characters; the limit is {most}")
+    if broken := regex.search(r"\p{Surrogate}", text):
+        raise InputError(f"{name} is not valid Unicode: character {broken.start() + 1} is {broken[0]!a}")
+    if any(len(grapheme) > _LONGEST_GRAPHEME for grapheme in _graphemes(text)):
+        raise InputError(f"a letter of {name} is made of more than {_LONGEST_GRAPHEME} characters")
     if not has_words(text):
-        raise InputError("the text is empty, or has no word to say")
+        raise InputError(f"{name} is empty, or has no word to say")
 
 
 def by_voice(text: str, voices: Collection[str], first: str) -> list[tuple[str, str]]:
@@ -39,11 +50,42 @@ def by_voice(text: str, voices: Collection[str], first: str) -> list[tuple[str, 
     return [(names[name.casefold()], stretch) for name, stretch in pairs if has_words(stretch)]
 
 
-def _units(text: str, most_bytes: int, level: int = 0) -> Iterator[str]:
-    for unit in re.split(_BREAKS[level], text):
-        if len(unit.encode()) > most_bytes and level + 1 < len(_BREAKS):
-            yield from _packed(_units(unit, most_bytes, level + 1), most_bytes)
-        elif unit:
+def _graphemes(text: str) -> list[str]:
+    return regex.findall(r"\X", text)
+
+
+def _cut(text: str, places: Iterable[int]) -> list[str]:
+    """`text` cut at those of `places` that are not inside a grapheme."""
+    allowed = set(places).intersection(accumulate(map(len, _graphemes(text))))
+    return [text[start:end] for start, end in pairwise(sorted({0, *allowed, len(text)}))]
+
+
+def _sentence_ends(code: str, text: str) -> set[int]:
+    """Any language may quote an English abbreviation, so a sentence ends only where the English rules agree."""
+    own, english = (set(accumulate(map(len, sentencex.segment(rules, text)))) for rules in (code, "en"))
+    return (own & english).difference(_matches(_TITLE, text))
+
+
+def _quoted_sentence_ends(code: str, text: str) -> set[int]:
+    """The segmenter keeps a quotation whole, unless its opening mark is hidden."""
+    return _sentence_ends(code, _OPENING.sub("A", text))
+
+
+def _matches(pattern: str, text: str) -> list[int]:
+    return [found.start() for found in regex.finditer(pattern, text)]
+
+
+def sentences(text: str, code: str) -> list[str]:
+    """By the rules of the language `code`. Together they are the whole of `text`."""
+    return _cut(text, _sentence_ends(code, text))
+
+
+def _units(text: str, most_bytes: int, finders: Sequence[Callable[[str], Iterable[int]]]) -> Iterator[str]:
+    """`text` cut by the first of `finders`, and whatever is still too long by the later ones."""
+    for unit in _cut(text, finders[0](text)):
+        if len(unit.encode()) > most_bytes and finders[1:]:
+            yield from _packed(_units(unit, most_bytes, finders[1:]), most_bytes)
+        else:
             yield unit
 
 
@@ -59,37 +101,9 @@ def _packed(units: Iterator[str], most_bytes: int) -> list[str]:
 
 def split(text: str, most_bytes: int, *, short_start: bool = False) -> list[str]:
     """Whole sentences, as many as fit. With `short_start` the first stands alone, so that it is heard soon."""
-    units = _units(re.sub(r"[^\S\n]+", " ", text), most_bytes)
+    code = language.identify([text])
+    finders = [partial(_sentence_ends, code), partial(_quoted_sentence_ends, code)]
+    finders += [partial(_matches, pattern) for pattern in _BREAKS]
+    units = _units(re.sub(r"\s+", lambda m: "\n\n" if m[0].count("\n") > 1 else " ", text), most_bytes, finders)
     pieces = [*([next(units, "")] if short_start else []), *_packed(units, most_bytes)]
     return [" ".join(piece.split()) for piece in pieces if has_words(piece)]
-
-
-def _number(written: str) -> str:
-    whole, _, fraction = written.replace(",", "").partition(".")
-    if len(whole) > _LONGEST_NUMBER or (whole[0] == "0" and len(whole) > 1):
-        words = " ".join(map(num2words, map(int, whole)))
-    else:
-        words = num2words(int(whole), to="year" if re.fullmatch(r"1[1-9]\d\d|20\d\d", written) else "cardinal")
-    return " ".join([words.replace(",", ""), *(["point", *map(num2words, map(int, fraction))] if fraction else [])])
-
-
-def _money(found: re.Match[str]) -> str:
-    sign, whole, fraction, scale = found.groups()
-    unit = _CURRENCIES[sign] + ("" if whole == "1" and not scale else "s")
-    amount = f"{int(whole.replace(',', '')):,}"  # with its comma, 1,984 is no year
-    if scale or len(fraction or "") not in (0, 3):
-        return f"{amount}{fraction or ''}{scale or ''} {unit}"
-    return f"{amount} {unit}" + (f" {int(fraction[1:])}" if fraction and int(fraction[1:]) else "")
-
-
-def spell_out(text: str) -> str:
-    """Digits, signs and titles as English words, for a model that has learnt from words alone."""
-    text = re.sub(rf"\b({'|'.join(_TITLES)})\.? (?=[A-Z])", lambda m: f"{_TITLES[m[1]]} ", text)
-    text = re.sub(r"([$£€])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d+)?( (?:thousand|[mb]illion))?", _money, text)
-    text = re.sub(r"\b(\d\d?):00\b", r"\1 o'clock", text)
-    text = re.sub(r"\b(\d\d?):(0?)(\d\d?)\b", lambda m: f"{m[1]} {'oh ' * len(m[2])}{m[3]}", text)
-    text = re.sub(r"\b(\d{1,9})(?:st|nd|rd|th)\b", lambda m: num2words(int(m[1]), to="ordinal"), text)
-    text = re.sub(r"(?<![^\s(])[-−](?=\d)", "minus ", text)
-    text = re.sub(r"(?<=[^\W\d])(?=\d)|(?<=\d)(?=[^\W\d])", " ", text)
-    text = re.sub(r"\d+(?:,\d{3})*(?:\.\d+)?", lambda m: _number(m[0]), text)
-    return text.translate(str.maketrans(_SIGNS))

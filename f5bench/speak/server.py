@@ -1,20 +1,26 @@
 """OpenAI's speech endpoint, streamed."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
+import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse, Response, StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from f5bench.config.section import Section
 from f5bench.core import InputError, Json, check_name
 from f5bench.speak import encoding, local, passages
 from f5bench.speak.speaker import Speaker
 
+log = logging.getLogger(__name__)
+
 MAX_CHARACTERS = 4096  # as OpenAI's
 _MAX_BODY_BYTES = 16 * MAX_CHARACTERS
+_STOP_SECONDS = 3  # that unfinished requests get once the server is told to stop
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,18 @@ async def _asked(request: Request) -> Speech:
     return Speech.of_json(body)
 
 
+def _error(message: str, status: int) -> JSONResponse:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return JSONResponse({"error": {"message": message.encode(errors="replace").decode(), "type": kind}}, status)
+
+
 def build(speaker: Speaker, host: str) -> FastAPI:
     app = FastAPI(title="f5bench", openapi_url=None, middleware=local.guards(host))
     turn = asyncio.Lock()  # the model says one piece at a time, and clients take turns
 
     @app.exception_handler(InputError)
     def refuse(_: Request, error: InputError) -> JSONResponse:
-        message = str(error).encode(errors="replace").decode()
-        return JSONResponse({"error": {"message": message, "type": "invalid_request_error"}}, 400)
+        return _error(str(error), 400)
 
     @app.get("/v1/models")
     def models() -> Json:
@@ -65,8 +75,14 @@ def build(speaker: Speaker, host: str) -> FastAPI:
         return {"voices": list(speaker.voices)}
 
     @app.post("/v1/audio/speech")
-    async def speech(request: Request) -> StreamingResponse:
-        asked = await _asked(request)
+    async def speech(request: Request) -> Response:
+        try:
+            asked = await _asked(request)
+        except ClientDisconnect:
+            log.info("A client left before it had sent its whole request")
+            return _error("the request is incomplete", 400)
+        except asyncio.CancelledError:
+            return _error("the server is stopping", 503)
         sampling = speaker.sampling if asked.speed is None else replace(speaker.sampling, speed=asked.speed)
         parts = await run_in_threadpool(speaker.stream, asked.input, asked.voice, sampling, tags=False)
         chunks = encoding.encoded(parts, asked.response_format)
@@ -82,3 +98,15 @@ def build(speaker: Speaker, host: str) -> FastAPI:
         return StreamingResponse(sent(), media_type=encoding.FORMATS[asked.response_format][2])
 
     return app
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """uvicorn says in one line how many requests it cancelled on stopping, and then gives each one's traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
+def of(speaker: Speaker, host: str) -> uvicorn.Server:
+    """A server that a stalled client cannot keep from stopping."""
+    config = uvicorn.Config(build(speaker, host), log_level="warning", timeout_graceful_shutdown=_STOP_SECONDS)
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    return uvicorn.Server(config)

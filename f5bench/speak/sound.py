@@ -34,11 +34,16 @@ def shortened(clip: Audio, seconds: float) -> Audio:
     return Audio(clip.samples[: quietest * size], clip.rate)
 
 
-def without_long_silences(clip: Audio) -> Audio:
+def near_speech(clip: Audio, longest_pause: float) -> NDArray[np.bool_]:
+    """For each sample, whether it is kept when pauses are shortened to `longest_pause` seconds."""
     levels, size = _levels(clip)
-    reach = np.ones(round(_LONGEST_SILENCE / _FRAME_SECONDS) | 1)
-    near_speech = np.convolve(levels >= _QUIET * levels.max(), reach)[len(reach) // 2 :][: len(levels)] > 0
-    return Audio(clip.samples[np.repeat(near_speech, size)[: len(clip.samples)]], clip.rate)
+    reach = np.ones(round(longest_pause / _FRAME_SECONDS) | 1)
+    near = np.convolve(levels >= _QUIET * levels.max(), reach)[len(reach) // 2 :][: len(levels)] > 0
+    return np.repeat(near, size)[: len(clip.samples)]
+
+
+def without_long_silences(clip: Audio) -> Audio:
+    return Audio(clip.samples[near_speech(clip, _LONGEST_SILENCE)], clip.rate)
 
 
 def blend(leaving: NDArray[np.floating], entering: NDArray[np.floating]) -> NDArray[np.floating]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from f5bench import download, systems, testsets
+from f5bench import download, language, systems
 from f5bench.config.evaluation import Evaluation, from_options
 from f5bench.core import Audio, InputError, Sampling, check_name, look_up
-from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.model.script import CHARACTERS_A_SECOND
-from f5bench.speak import passages, sound, voices
+from f5bench.speak import passages, sound, spelling, voices
+from f5bench.speak.transcriber import Transcriber
 from f5bench.speak.voices import Voice
 from f5bench.systems.flow import FlowSystem
 
@@ -48,23 +48,28 @@ class Speaker:
         self.sampling = settings[0]
         self.system = model if isinstance(model, FlowSystem) else _system(self._settings)
         self.voices = voices.bundled()
-        self._recognisers: dict[str, WordErrorRate] = {}
+        self._transcriber = Transcriber(self._settings.judges.asr, self._settings.testset.lang, self._settings.device)
+        passages.split("Ready.", _FEWEST_BYTES)  # loads the language data, so that the first text does not wait for it
 
-    def transcribe(self, clip: Audio, like: str = "") -> str:
-        """Unless `lang` is set, in the language of the text `like`."""
-        language = self._settings.testset.lang or ("zh" if testsets.is_mandarin(like) else "en")
-        if language not in self._recognisers:
-            asr = self._settings.judges.asr or ("openai/whisper-base" if language == "en" else "openai/whisper-small")
-            self._recognisers[language] = WordErrorRate(asr, language, "f5", self._settings.device)
-        return voices.transcribe(self._recognisers[language], clip)
+    def transcribe(self, clip: Audio) -> str:
+        """In the language that is spoken, unless `lang` is set."""
+        return self._transcriber(clip)
 
     def voice(self, audio: str | PathLike[str], text: str | None = None, speed: float | None = None) -> Voice:
         """From a reference clip, which is transcribed if `text` is not given."""
         Sampling(speed=1 if speed is None else speed)
-        return voices.read(Path(audio), text, lambda clip: self.transcribe(clip, text or ""), speed)
+        return voices.read(Path(audio), text, self.transcribe, speed)
 
-    def spelled(self, text: str) -> str:
-        return passages.spell_out(text) if self.system.card.vocabulary.unknown(list("0123456789")) else text
+    def spelled(self, text: str, context: str = "") -> str:
+        """With numbers as words. The published models read digits in English, so English keeps its digits for them."""
+        lacks_digits = bool(self.system.card.vocabulary.unknown(list("0123456789")))
+        spelled = spelling.spell_out(text, context, english=lacks_digits)
+        if lacks_digits and any(map(str.isdecimal, spelled)):
+            raise InputError(
+                f"{self.system.name} cannot read digits, and the text seems to be in "
+                f"{language.name(language.identify([text]))}, whose numbers f5bench cannot spell; write them as words"
+            )
+        return spelled
 
     def pieces(
         self, text: str, voice: str | Voice | None, speed: float, *, tags: bool, short_start: bool = False
@@ -80,9 +85,8 @@ class Speaker:
         for name, stretch in passages.by_voice(text, known, first) if tags else [(first, text)]:
             own = look_up("voice", name, known)
             own = replace(own, text=self.spelled(own.text))
-            parts = passages.split(
-                self.spelled(stretch), self._most_bytes(own, own.speed or speed), short_start=short_start and not pieces
-            )
+            most_bytes = self._most_bytes(own, own.speed or speed)
+            parts = passages.split(self.spelled(stretch, own.text), most_bytes, short_start=short_start and not pieces)
             pieces += [Piece(own, part) for part in parts]
         passages.check("".join(piece.text for piece in pieces)[: passages.MAX_CHARACTERS])
         texts = {piece.voice.text for piece in pieces} | {piece.text for piece in pieces}
@@ -155,12 +159,16 @@ class Speaker:
         out: str | PathLike[str],
         new_text: str,
         text: str | None = None,
-        spans: list[tuple[float, float]] | None = None,
+        spans: Sequence[Sequence[float]] | None = None,
     ) -> list[tuple[float, float]]:
-        """Write the recording with its words changed from `text` to `new_text`. Returns the replaced spans."""
+        """Write the recording with its words changed from `text` to `new_text`. Returns the replaced spans.
+
+        Each of `spans` is `(start, end)` in seconds, or `(start, end, length)` to fix the length of the new speech.
+        """
         from f5bench.speak import editing
 
-        return editing.edit(self, Path(audio), Path(out), new_text, text, spans)
+        wording = editing.Wording(text, new_text, self.transcribe, self.spelled)
+        return editing.edit(self.system, self.sampling, Path(audio), Path(out), wording, spans)
 
 
 def _system(settings: Evaluation) -> FlowSystem:

@@ -1,14 +1,12 @@
 """Reference clips, made fit to prompt a model."""
 
 import logging
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from f5bench import audio, store, testsets
+from f5bench import audio, testsets
 from f5bench.core import Audio, InputError
-from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.speak import passages, sound
 
 log = logging.getLogger(__name__)
@@ -30,12 +28,6 @@ def bundled() -> dict[str, Voice]:
     return {name: Voice(audio.read(first[name].prompt), str(first[name].prompt_text)) for name in reversed(first)}
 
 
-def transcribe(judge: WordErrorRate, clip: Audio) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        store.write(file := Path(folder, "clip.wav"), audio.encode_wav(clip))
-        return str(judge.observe([file])[0]["text"])
-
-
 def read(path: Path, text: str | None, hear: Callable[[Audio], str], speed: float | None = None) -> Voice:
     """A clip that has to be shortened is transcribed again, since its text would no longer match it."""
     clip = audio.read(path)
@@ -54,5 +46,7 @@ def read(path: Path, text: str | None, hear: Callable[[Audio], str], speed: floa
         raise InputError(f"no words are known for the reference {path}; give its text")
     if len(text) > 60 * MOST_SECONDS:
         raise InputError(f"the text of the reference {path} is far too long for its {clip.seconds:.1f} s")
-    # Without a full stop, the model would run the reference's last word into the first new one.
-    return Voice(clip, text + "." * text[-1].isalnum(), speed)
+    passages.check(text, name=f"the text of the reference {path}")
+    # Without a stop, the model would run the reference's last word into the first new one. The rule is that of
+    # upstream's inference. `script.tokens` puts a space after ".", and none after "。".
+    return Voice(clip, text if text.endswith((".", "。")) else f"{text}.", speed)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from f5bench.config import speech
 from f5bench.core import Audio, InputError
-from f5bench.speak import passages, sound
+from f5bench.speak import passages, sound, spelling
 
 
 @given(
@@ -36,12 +36,12 @@ def test_text_is_split_at_sentence_ends():
     ],
 )
 def test_numbers_are_spelled(written, said):
-    assert passages.spell_out(written) == said
+    assert spelling.in_words(written, "en") == said
 
 
 @given(st.text(alphabet="0189$.,:%- sth", max_size=40))
 def test_no_digit_is_left(text):
-    assert not any(map(str.isdigit, passages.spell_out(text)))
+    assert not any(map(str.isdigit, spelling.in_words(text, "en")))
 
 
 def test_tags_change_the_voice():
