@@ -125,10 +125,10 @@ class Training(Evaluation):
 class SlowHub(stand_ins.Hub):
     wbufsize = 0
 
-    def answer(self, status, body, part=None):
+    def answer(self, status, body, headers):
         with suppress(ConnectionError):
             send, self.wfile.write = self.wfile.write, lambda data: self.trickle(send, data)
-            super().answer(status, body, part)
+            super().answer(status, body, headers)
 
     def trickle(self, send, data):
         for start in range(0, len(data), 1 << 20):
@@ -143,7 +143,7 @@ class Download(Evaluation):
 
     def __init__(self):
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), SlowHub)
-        self.server.folder, self.server.requests, self.server.cut = Path("hub").absolute(), [], None
+        self.server.folder, self.server.requests = Path("hub").absolute(), []
         store.write(file := self.server.folder / "weights.pth", random.randbytes(100 << 20))
         entry = {"url": f"http://127.0.0.1:{self.server.server_port}", "files": {file.name: store.digest(file)}}
         store.write(Path("table.yaml"), json.dumps({"wavlm_ecapa": entry}))

@@ -1,5 +1,6 @@
 """A hub on loopback, and small random-weight files in the layouts of the published ones."""
 
+import hashlib
 import json
 import shutil
 from http.server import BaseHTTPRequestHandler
@@ -13,45 +14,53 @@ from tests.support import MINI, TINY, VOCABULARY, tiny_card, upstream_weights
 
 
 class Hub(BaseHTTPRequestHandler):
-    """Serves `server.folder`, and notes each request in `server.requests`. `server.cut` ends a body early, once."""
+    """Serves `server.folder`, and notes each request in `server.requests`.
 
-    def do_HEAD(self):
-        self.send_response(200)
-        self.send_header("ETag", store.digest(self.server.folder / self.path[1:]))
-        self.end_headers()
+    `server.fault`, if there is one, maps a path to None, "drop", "cut" (a body that ends early), "whole" (a range is
+    ignored), or the status and headers of another answer.
+    """
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
 
     def do_GET(self):
         path = unquote(urlsplit(self.path).path).lstrip("/")
         self.server.requests.append((path, dict(self.headers)))
+        self.fault = getattr(self.server, "fault", lambda _: None)(path)
+        self.close_connection = self.fault in ("drop", "cut")
+        if self.fault == "drop":
+            return None
+        if isinstance(self.fault, tuple):
+            return self.answer(self.fault[0], b"", self.fault[1])
         if path.startswith("api/datasets/"):
-            root = self.server.folder / path.removeprefix("api/") / "resolve/main"
+            root = self.server.folder / path.removeprefix("api/").partition("/revision/")[0] / "resolve/main"
             files = [
                 {
                     "rfilename": str(file.relative_to(root)),
-                    "lfs": {"sha256": store.digest(file), "size": 0, "pointerSize": 0},
+                    "size": file.stat().st_size,
+                    "lfs": {"sha256": store.digest(file)},
                 }
                 for file in sorted(root.rglob("*"))
                 if file.is_file()
             ]
-            return self.answer(200 if files else 404, json.dumps({"id": path, "siblings": files}).encode())
+            return self.answer(200 if files else 404, json.dumps({"siblings": files}).encode(), {})
         if not (file := self.server.folder / path).is_file():
-            return self.answer(404, b"")
+            return self.answer(404, b"", {})
         content, start = file.read_bytes(), int(self.headers.get("Range", "bytes=0-")[6:-1])
-        if "Range" not in self.headers:
-            return self.answer(200, content)
+        headers = {"X-Linked-ETag": f'"{hashlib.sha256(content).hexdigest()}"'}
+        if "Range" not in self.headers or self.fault == "whole":
+            return self.answer(200, content, headers)
         if start >= len(content):
-            return self.answer(416, b"")
-        return self.answer(206, content[start:], f"bytes {start}-{len(content) - 1}/{len(content)}")
+            return self.answer(416, b"", headers)
+        headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
+        return self.answer(206, content[start:], headers)
 
-    def answer(self, status, body, part=None):
+    def answer(self, status, body, headers):
         self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
-        if part:
-            self.send_header("Content-Range", part)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
         self.end_headers()
-        if self.server.cut and self.server.cut(self.path):
-            body, self.server.cut = body[: len(body) * 3 // 4], None
-        self.wfile.write(body)
+        self.wfile.write(body[: len(body) * 3 // 4] if self.fault == "cut" else body)
 
     def log_message(self, *_):
         pass

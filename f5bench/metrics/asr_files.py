@@ -1,6 +1,8 @@
 """From the name of an ASR judge to its files, and to the module that runs them."""
 
+import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,10 +12,20 @@ from filelock import FileLock
 from f5bench import download, store
 from f5bench.core import InputError, refuse
 
+log = logging.getLogger(__name__)
+
 # Without the last two, faster-whisper would take another model's tokenizer and number of mel bands.
 _WHISPER = ("config.json", "tokenizer.json", "preprocessor_config.json")
 _PARAFORMER = ("config.yaml", "tokens.json", "am.mvn", "model.pt")
 _ON_THE_HUB = ["*.json", "*.txt", "model.bin", "model.safetensors", *_PARAFORMER]
+# A model in the Hugging Face cache is whole if it has all the files of one layout.
+_JUDGE_LAYOUTS = (
+    _PARAFORMER,
+    ("model.bin", *_WHISPER, "vocabulary.json"),
+    ("model.bin", *_WHISPER[:2], "vocabulary.txt"),
+    ("model.safetensors", *_WHISPER, "generation_config.json", "tokenizer_config.json"),
+)
+_WAV2VEC_LAYOUT = ("model.safetensors", "config.json", "vocab.json", "tokenizer_config.json")
 
 
 @dataclass(frozen=True)
@@ -29,19 +41,21 @@ class Located:
 
 
 def locate(name: str, protocol: str = "f5") -> Located:
-    """`name` is a folder or a hub id. A Whisper for transformers runs as it is under `seedtts`, and is otherwise
-    converted for faster-whisper, once."""
+    """`name` is a folder, an entry of the table of published files, or a hub id. A Whisper for transformers runs as
+    it is under `seedtts`, and is otherwise converted for faster-whisper, once."""
     if Path(name).is_dir():
         return _in_folder(Path(name), protocol)
     if name in download.table():
         return _in_folder(download.fetch_file(name).parent, protocol)
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        raise InputError(f"the ASR judge {name!r} is neither a folder nor a hub id such as openai/whisper-base")
+        raise InputError(
+            f"the ASR judge {name!r} is neither a folder nor a hub id such as openai/whisper-base, nor seaco_paraformer"
+        )
     converted = store.cache_folder() / "whisper" / name
     if protocol == "f5" and (converted / "model.bin").is_file():
         return Located("whisper", converted)
     remedy = f"save the files of {download.hub()}/{name} in a folder, and give that folder as --asr"
-    return _in_folder(from_hub(name, remedy), protocol, converted)
+    return _in_folder(from_hub(name, remedy, _JUDGE_LAYOUTS), protocol, converted)
 
 
 def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> Located:
@@ -60,7 +74,8 @@ def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> Lo
     if converted is None:
         content = store.fingerprint([store.digest(file) for file in sorted(source.iterdir()) if file.is_file()])
         converted = store.cache_folder() / "whisper" / content
-    _convert(source, converted)
+    if not converted.exists():
+        _convert(source, converted)
     return Located("whisper", converted)
 
 
@@ -69,13 +84,15 @@ def check_language(folder: Path, language: str, *, multilingual: bool) -> None:
         raise InputError(f"{folder} knows English only, and the speech is in {language}")
 
 
-def from_hub(name: str, remedy: str) -> Path:
-    from huggingface_hub import snapshot_download
-
+def from_hub(name: str, remedy: str, layouts: Sequence[Sequence[str]] = (_WAV2VEC_LAYOUT,)) -> Path:
+    """A model that is whole in the Hugging Face cache is used with no request."""
+    if cached := download.cached_model(name, layouts):
+        return cached
+    log.info("Downloading %s to the Hugging Face cache", name)
     try:
-        return Path(snapshot_download(name, allow_patterns=_ON_THE_HUB, endpoint=download.hub()))
-    except Exception as error:  # the library and its HTTP client share no narrower class
-        raise InputError(f"{name} cannot be had: {download.describe(error)}\n  {remedy}") from error
+        return download.fetch_model(name, _ON_THE_HUB)
+    except InputError as error:
+        raise InputError(f"{name} cannot be had: {error}\n  {remedy}") from error
 
 
 def _convert(source: Path, target: Path) -> None:

@@ -12,9 +12,12 @@ from f5bench.report.standings import Board, Entry
 _JUDGES = {
     "Systran/faster-whisper-large-v3, f5 protocol": "whisper-large-v3",
     "funasr/paraformer-zh, f5 protocol": "paraformer-zh",
+    "seaco_paraformer, f5 protocol": "paraformer-zh",
     "wavlm_ecapa": "wavlm-large-sv",
     "utmos22_strong": "utmos",
 }
+# The papers link to the plain Paraformer, and their scripts load SeACo under the same name.
+_UNSURE_JUDGE, _UNSURE_MARK = "paraformer-zh", " (judge may differ: plain or SeACo Paraformer)"
 _TIMED_ON, _TIMED_SECONDS = "RTX 3090", 10
 
 
@@ -61,5 +64,6 @@ def table(board: Board) -> tables.Table:
                 name = figure["metric"]
                 shown = tables.plain(ours) if name == "rtf" else tables.score(entry.row, name)
                 difference = f"{ours - float(figure['value']):+.{tables.digits(name)}f}"
-                rows.append([entry.label, board.title(name), shown, figure["value"], difference, figure["source"]])
+                source = figure["source"] + _UNSURE_MARK * (figure["judge"] == _UNSURE_JUDGE)
+                rows.append([entry.label, board.title(name), shown, figure["value"], difference, source])
     return [["System", "Metric", "Ours", "Published", "Difference", "Source"], *rows] if rows else []

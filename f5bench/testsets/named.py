@@ -1,5 +1,6 @@
 """The test sets that have a name, and the files that they download."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from f5bench.testsets import lists
 
 _LIBRISPEECH_PC_LIST = "librispeech_pc_test_clean_cross_sentence.lst"
 _LIBRISPEECH_PC_ROWS = "4bd5be5b9b793000"  # the fingerprint of its ids and texts
+_TEST_CLEAN = "librispeech_test_clean"
 _SEEDTTS = {  # the download that holds each, its list, and the rows of the published list
     "seedtts_en": ("seedtts_en", "en/meta.lst", 1088),
     "seedtts_zh": ("seedtts_zh", "zh/meta.lst", 2020),
@@ -28,21 +30,28 @@ class Listed:
     synthetic: bool = False
 
 
-def mini(data_root: Path | None) -> Listed:
-    return Listed(lists.read(store.ASSETS / "mini" / "mini.jsonl"), complete=True, synthetic=True)
+def mini(data_root: Path | None, limit: int | None = 0, recordings: bool = False) -> Listed:
+    return Listed(lists.read(store.ASSETS / "mini" / "mini.jsonl", published=True), complete=True, synthetic=True)
 
 
-def librispeech_pc(data_root: Path | None) -> Listed:
+def librispeech_pc(data_root: Path | None, limit: int | None = 0, recordings: bool = False) -> Listed:
+    """The prompts and the recordings come in one archive."""
     own = data_root / _LIBRISPEECH_PC_LIST if data_root else None
     path = own if own and own.is_file() else download.fetch_file("librispeech_pc")
-    cases = lists.read(path, data_root or download.fetch_file("librispeech_test_clean"))
+    if data_root is None and limit != 0:
+        download.fetch([_TEST_CLEAN])
+    cases = lists.read(path, data_root or download.unpacked_folder(_TEST_CLEAN), published=True)
     rows = [(case.id, case.text, case.prompt.name, case.prompt_text) for case in cases]
     return Listed(cases, complete=store.fingerprint(rows) == _LIBRISPEECH_PC_ROWS)
 
 
-def _seedtts(download_name: str, listing: str, rows: int, data_root: Path | None) -> Listed:
+def _seedtts(
+    download_name: str, listing: str, rows: int, data_root: Path | None, limit: int | None, recordings: bool
+) -> Listed:
     """No digest of these lists is published, so a list counts as the whole one if it has as many rows."""
-    root = data_root or download.fetch_file(download_name).parent
+    if data_root is None:
+        _fetch_seedtts(download_name, listing, limit, recordings)
+    root = data_root or download.folder(download_name)
     if (root / _SEEDTTS_FOLDER / listing).is_file():
         root /= _SEEDTTS_FOLDER
     if not (root / listing).is_file():
@@ -53,7 +62,16 @@ def _seedtts(download_name: str, listing: str, rows: int, data_root: Path | None
     return Listed(cases, complete=len(cases) == rows)
 
 
-TEST_SETS: dict[str, Callable[[Path | None], Listed]] = {
+def _fetch_seedtts(download_name: str, listing: str, limit: int | None, recordings: bool) -> None:
+    download.fetch_part(download_name, [listing])
+    root = download.folder(download_name)
+    cases = lists.read(root / listing, published=True)[:limit]
+    paths = [os.path.relpath(case.prompt, root) for case in cases]
+    paths += [f"{Path(listing).parent}/wavs/{case.id}.wav" for case in cases if recordings]
+    download.fetch_part(download_name, paths)
+
+
+TEST_SETS: dict[str, Callable[[Path | None, int | None, bool], Listed]] = {
     "librispeech_pc": librispeech_pc,
     "mini": mini,
     **{name: partial(_seedtts, *facts) for name, facts in _SEEDTTS.items()},
@@ -67,7 +85,7 @@ def needed_downloads(wanted: Cases) -> list[str]:
     if wanted.name != "librispeech_pc":
         return []
     if wanted.data_root is None:
-        return ["librispeech_pc", "librispeech_test_clean"]
+        return ["librispeech_pc", _TEST_CLEAN]
     return [] if (wanted.data_root / _LIBRISPEECH_PC_LIST).is_file() else ["librispeech_pc"]
 
 
@@ -79,4 +97,6 @@ def check_exists(name: str) -> None:
 def listed(name: str, data_root: Path | None, limit: int | None = 0, *, recordings: bool = False) -> Listed:
     """All the cases. The prompts of the first `limit` of them are downloaded, and on request their recordings."""
     check_exists(name)
-    return TEST_SETS[name](data_root) if name in TEST_SETS else Listed(lists.read(Path(name), data_root))
+    if name in TEST_SETS:
+        return TEST_SETS[name](data_root, limit, recordings)
+    return Listed(lists.read(Path(name), data_root))

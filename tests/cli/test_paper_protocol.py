@@ -2,6 +2,7 @@
 
 import json
 import socket
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,9 @@ from f5bench.config.evaluation import Cases
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model.arch import MelSpec
 from f5bench.model.vocoders import BigVGAN
-from f5bench.report import results
+from f5bench.report import published, results, standings
 from tests import stand_ins
+from tests.report import made_up
 from tests.support import GOLDEN, relative_error
 
 BIGVGAN = {
@@ -31,7 +33,7 @@ BIGVGAN = {
 }
 
 
-def test_plain_seedtts_zh_runs_to_a_leaderboard_and_then_needs_no_hub(cli, everything_published, server):
+def test_plain_seedtts_zh_runs_to_a_leaderboard_and_fetches_only_what_it_needs(cli, everything_published, server):
     [row] = cli.json("eval", "--testset", "seedtts_zh")
     assert (row["system"], row["nfe"], row["scored"], row["complete"]) == ("F5TTS_v1_Base", 32, 2, False)
     assert (row["wer_judge"], row["sim_judge"]) == ("funasr/paraformer-zh, f5 protocol", "wavlm_ecapa")
@@ -39,13 +41,16 @@ def test_plain_seedtts_zh_runs_to_a_leaderboard_and_then_needs_no_hub(cli, every
     assert (result.identity["vocoder"]["name"], result.rows[0]["rate"]) == ("vocos", 24_000)
     board = Path("data/eval/seedtts_zh/leaderboard.md").read_text()
     assert all(said in board for said in ("CER %", "table of published files was replaced", "not the whole"))
+    assert not [path for path, _ in server.requests if "/wavs/" in path]
     server.requests.clear()
     [hard] = cli.json("eval", "--testset", "seedtts_hard", "--nfe", 1, "--metrics", "sim", "--out", "hard")
-    assert (hard["scored"], server.requests) == (1, [])
+    assert (hard["scored"], [path.rpartition("/")[2] for path, _ in server.requests]) == (1, ["hardcase.lst"])
     assert results.load(Path("hard"))[0].rows[0]["seconds"] > 40
 
 
 def test_with_no_hub_every_missing_file_is_named(cli, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "empty")
+    monkeypatch.setattr("f5bench.download.transfer._PATIENCE_UNANSWERED", 0.1)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
@@ -54,6 +59,15 @@ def test_with_no_hub_every_missing_file_is_named(cli, monkeypatch):
         *("zh", "model_1250000.safetensors", "vocab.txt", "pytorch_model.bin", "config.yaml"),
         *("model.pt", "tokens.json", "am.mvn", "wavlm_large_finetune.pth"),
     }
+
+
+@pytest.mark.parametrize("judge", ["funasr/paraformer-zh", "seaco_paraformer"])
+def test_a_mandarin_error_rate_beside_the_papers_is_marked(judge):
+    result = made_up.result(kind="ground-truth", testset={"name": "seedtts_zh"})
+    judges = result.judges | {"wer": result.judges["wer"] | {"judge": f"{judge}, f5 protocol"}}
+    [board] = standings.boards([replace(result, judges=judges)])
+    marked = {row[3]: "judge may differ" in row[-1] for row in published.table(board)[1:]}
+    assert marked == {"1.26": True, "0.76": False}
 
 
 def test_a_seedtts_list_is_complete_only_with_all_its_rows(tmp_path):
