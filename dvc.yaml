@@ -46,7 +46,7 @@ stages:
         - ${item.depends}
         - f5bench/model
         - f5bench/systems
-        - f5bench/synth.py
+        - f5bench/evaluation
       outs:
         - data/${profile.name}/audio/${key}: {cache: false, persist: true}
 
@@ -59,20 +59,21 @@ stages:
       - ${profile.judges.depends}
       - f5bench/metrics
       - f5bench/report
-      - f5bench/score.py
+      - f5bench/evaluation
+      - f5bench/stats
     outs:
       - data/${profile.name}/scores: {cache: false, persist: true}
 
   rtf:
     cmd: f5bench rtf --params params.yaml
     params: [profile.timing, profile.systems, profile.sweep, profile.device]
-    deps: ["data/${profile.name}/audio", f5bench/model, f5bench/timing.py]
+    deps: ["data/${profile.name}/audio", f5bench/model, f5bench/systems, f5bench/speak, f5bench/timing.py]
     outs:
       - data/${profile.name}/timing: {cache: false, persist: true}
 
   report:
     cmd: f5bench report --params params.yaml
-    deps: ["data/${profile.name}/scores", "data/${profile.name}/timing", f5bench/report]
+    deps: ["data/${profile.name}/scores", "data/${profile.name}/timing", f5bench/report, f5bench/stats]
     outs:
       - reports/${profile.name}/leaderboard.md: {cache: false}
       - reports/${profile.name}/leaderboard.json: {cache: false}

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from f5bench import run
 from f5bench.config.evaluation import from_options
 from f5bench.core import InputError, Metric, System
+from f5bench.evaluation import steps
 from f5bench.report import results
 
 Name = str | PathLike[str]
@@ -41,7 +41,9 @@ def evaluate(
     for names in ([*evaluation.systems, *(item.name for item in own)], [*set(asked), *(m.name for m in own_metrics)]):
         if len(set(names)) < len(names):
             raise InputError(f"each system and each metric needs a name of its own, unlike {', '.join(names)}")
-    scored, _ = run.evaluate(evaluation, None, own, own_metrics)
+    for metric in own_metrics:
+        results.check_metric_name(metric.name)
+    scored, _ = steps.evaluate(evaluation, None, own, own_metrics)
     if per_utterance:
         return pd.DataFrame([results.setting(result) | row for result in scored for row in result.rows])
     return pd.DataFrame(results.table(scored))

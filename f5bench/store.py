@@ -80,6 +80,8 @@ def code_digest(*patterns: str) -> str:
 
 def over_files(work: Callable[[_Item], _Found], items: Sequence[_Item]) -> list[_Found]:
     """For work that reads, hashes or decodes a file, during which other threads can run."""
+    if len(items) < 2:
+        return list(map(work, items))
     size = max(len(items) // (4 * _READERS), 1)
     parts = (items[start : start + size] for start in range(0, len(items), size))
     with ThreadPoolExecutor(_READERS) as pool:
@@ -182,10 +184,12 @@ def check_format(record: Json, source: object) -> None:
 
 
 def write_json(path: Path, record: Json, indent: int | None = 1) -> None:
-    """What a newer version wrote is not replaced."""
+    """A file that a newer version wrote, or that is not a record of ours, is not replaced."""
     with suppress(FileNotFoundError), path.open("rb") as file:
-        if stated := re.match(rb'{\s*"format": (\d+)', file.read(32)):
+        if stated := re.match(rb'{\s*"format": (\d+)', start := file.read(32)):
             check_format({"format": int(stated[1])}, path)
+        elif not b'{"format":'.startswith(b"".join(start.split())):  # which would be a record that was cut short
+            raise InputError(f"{path} was not written by f5bench, so it is not replaced; use another folder")
     write(path, json.dumps({"format": FORMAT, **record}, ensure_ascii=False, allow_nan=False, indent=indent) + "\n")
 
 
@@ -233,6 +237,10 @@ class Records:
             raise KeyError(key)
         return next(self.every(key))
 
+    def items(self) -> Iterator[tuple[str, Json]]:
+        """Every record, including those that a later one of the same key replaced."""
+        return ((key, value) for key in self._places for value in self.every(key))
+
     def checksum(self, key: str) -> int:
         """Of `self[key]`, without reading it."""
         return self._places[key][-1][2]
@@ -246,7 +254,8 @@ class Records:
             yield value
 
     def add(self, records: Iterable[tuple[str, Json]]) -> None:
-        lines = [json.dumps({"format": FORMAT, "key": key, "value": value}) for key, value in records]
+        if not (lines := [json.dumps({"format": FORMAT, "key": key, "value": value}) for key, value in records]):
+            return
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with _naming(self.path), self.path.open("a", encoding="utf-8") as file:
             end = file.tell()

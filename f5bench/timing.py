@@ -17,6 +17,7 @@ from f5bench.speak.voices import Voice
 from f5bench.systems.flow import FlowSystem
 
 STAGES = ("text", "solve", "vocoder")
+_RUNS_FOR_PERCENTILE = {50: 1, 90: 10, 99: 100}  # with fewer runs, it would only repeat the slowest one
 _AS_IN_A_RUN_OF = 100  # utterances, which decides whether the model is compiled
 
 
@@ -72,6 +73,7 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
     """The RTF is a ratio of sums, over generated seconds only."""
     speak = trial(system, timing)
     system.warm_up(speak, _AS_IN_A_RUN_OF * generated_frames(system, timing), sampling)
+    hardware.reset_peak_memory(system.device)
     stages = np.array([speak(sampling) for _ in range(timing.runs)])
     each = stages.sum(1) / (generated_frames(system, timing) / system.card.arch.mel.frames_per_second)
     return {
@@ -83,7 +85,10 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
         "rtf_least": float(each.min()),
         "rtf_most": float(each.max()),
         "stage_seconds": dict(zip(STAGES, stages.mean(0).tolist(), strict=True)),
-        "latency_seconds": {f"p{share}": float(np.percentile(stages.sum(1), share)) for share in (50, 90, 99)},
+        "latency_seconds": {
+            f"p{share}": float(np.percentile(stages.sum(1), share)) if timing.runs >= least else None
+            for share, least in _RUNS_FOR_PERCENTILE.items()
+        },
         "first_audio_seconds": None if timing.model_only else _first_audio(system, sampling, timing),
         "peak_memory_mb": hardware.peak_memory(system.device) / 1e6,
         **asdict(timing),
@@ -94,4 +99,5 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
 def key(system: FlowSystem, sampling: Sampling, timing: Timing) -> str:
     """A stored time holds for the same work, code and machine."""
     work = system.model_identity, system.vocoder_name, system.compile, asdict(replace(sampling, seed=0)), asdict(timing)
-    return store.fingerprint(work, store.code_digest("model/*.py"), version("torch"), hardware.describe(system.device))
+    code = store.code_digest("model/**/*.py", "systems/*.py", "speak/*.py", "timing.py", "audio.py", "hardware.py")
+    return store.fingerprint(work, code, version("torch"), hardware.describe(system.device))

@@ -1,14 +1,21 @@
-"""The processes that `accelerate launch` or `torchrun` started for one command. Alone, a process is all of them.
+"""The processes that `accelerate launch` or `torchrun` started for one command. A lone process is the only worker.
 
-They share work through the `--out` folder, and exchange nothing but the signal that a step is over.
+Workers share their work through the output folder. They tell each other only that a step is over, or that it failed.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
+from f5bench.core import InputError
+
 _T = TypeVar("_T")
+
+
+class _Stopped(InputError):
+    """An error that every worker that is still running already knows of."""
 
 
 def count() -> int:
@@ -28,20 +35,49 @@ def is_first() -> bool:
     return rank() == 0
 
 
-def wait() -> None:
-    """Return once every process has called this."""
-    if count() > 1:
-        from torch import distributed
+def wait(plan: str | None = None, error: str | None = None) -> None:
+    """Return once every worker has called this. All must give the same `plan`, and an `error` stops them all."""
+    if count() == 1:
+        return
+    from torch import distributed
 
+    messages: list[tuple[str | None, str | None]] = [(None, None)] * count()
+    try:
         if not distributed.is_initialized():
             distributed.init_process_group("gloo", timeout=timedelta(days=7))
-        distributed.barrier()
+        distributed.all_gather_object(messages, (plan, error))
+    except RuntimeError as cause:
+        raise _Stopped(error or "another worker stopped. Finished work is kept; run the command again") from cause
+    if errors := [theirs for _, theirs in messages if theirs]:
+        raise _Stopped(errors[0])
+    if any(theirs != plan for theirs, _ in messages):
+        raise _Stopped(
+            "the workers do not agree on the work. Every node needs the same options, the same kind of device, "
+            "and the same shared --out folder"
+        )
 
 
-def share(batches: Sequence[_T]) -> Sequence[_T]:
-    """This process's part of `batches`, dealt in turn so that a list sorted by length is shared evenly.
+def share(batches: Sequence[_T], plan: str) -> Sequence[_T]:
+    """This worker's part of `batches`. They are dealt in turn, so that a list sorted by length is shared evenly.
 
     It waits for the others, so that none adds a record before all have seen which batches are left.
     """
-    wait()
+    wait(f"{plan} {len(batches)}")
     return batches[rank() :: count()]
+
+
+@contextmanager
+def failing_together() -> Iterator[None]:
+    """Bad input in one worker stops them all, and one worker on each node raises the error."""
+    try:
+        try:
+            yield
+            wait()
+        except (InputError, OSError) as error:
+            if not isinstance(error, _Stopped):
+                wait(error=str(error))
+            raise
+    except _Stopped:
+        if local_rank():
+            raise SystemExit(2) from None
+        raise

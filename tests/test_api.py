@@ -1,8 +1,14 @@
+import json
+import time
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import f5bench
 from f5bench import audio
+from f5bench.evaluation import synthesis
+from tests.support import MINI, write_tone
 
 
 class Hum:
@@ -47,8 +53,62 @@ def test_a_users_own_system_and_metric(tmp_path):
         ({"nfes": 4}, "choose from .*nfe"),
         ({"model": [Hum(), Hum(0.2)]}, "name of its own"),
         ({"model": Hum(np.nan)}, "finite"),
+        ({"model": Hum(20_000)}, "full scale"),
     ],
 )
 def test_bad_input_raises_one_kind_of_error(options, cause, tmp_path):
     with pytest.raises(f5bench.InputError, match=cause):
         f5bench.evaluate("mini", metrics=[Length()], limit=1, out=tmp_path, **options)
+
+
+class Echo:
+    """Slow on its first call. Its pitch follows the speaker's name."""
+
+    name, identity, calls = "echo", {"kind": "flow"}, 0
+
+    def speak(self, cases, sampling):
+        self.calls += 1
+        Clock.now += 100 if self.calls == 1 else 0.5
+        return [f5bench.Audio(np.full(8000 * len(case.speaker), 0.1, np.float32), 8000) for case in cases]
+
+
+class Clock:
+    now = 0
+
+
+def test_an_engine_is_timed_warm_with_no_settings_and_follows_the_speaker(tmp_path, monkeypatch):
+    monkeypatch.setattr(synthesis, "time", SimpleNamespace(perf_counter=lambda: Clock.now, time=time.time))
+    rows = []
+    for speaker in ("a", "bb"):
+        case = {"id": "a", "text": "Say this.", "prompt_audio": str(MINI / "john-0.flac"), "speaker": speaker}
+        (tmp_path / "list.jsonl").write_text(json.dumps(case))
+        rows.append(f5bench.evaluate(tmp_path / "list.jsonl", Echo(), metrics=[Length()], out=tmp_path).iloc[0])
+    assert [(row["length"], row["rtf"], row["nfe"], row["sway"]) for row in rows] == [
+        (1, 0.5, None, None),
+        (2, 0.25, None, None),
+    ]
+
+
+def test_an_engine_may_write_each_clip_to_one_path_and_crash_on_a_case(tmp_path):
+    class Writer:
+        name, identity = "writer", {}
+
+        def speak(self, cases, sampling):
+            if cases[0].id.endswith("1"):
+                raise ValueError("no such phoneme")
+            return [write_tone(tmp_path / "scratch.wav", seconds=1 + int(cases[0].id[-1]))]
+
+    class Forgiving(Length):
+        def score_missing(self, case):
+            return {"length": 0}
+
+    options = {"metrics": [Forgiving()], "limit": 3, "out": tmp_path / "out", "per_utterance": True}
+    with pytest.raises(ValueError, match="no such phoneme"):
+        f5bench.evaluate("mini", Writer(), **options)
+    assert f5bench.evaluate("mini", Writer(), allow_missing=True, **options)["length"].tolist() == [1, 0, 3]
+
+
+@pytest.mark.parametrize("members", [{"name": "speed"}, {"score": lambda *_: {"length": 1, "text": "mine"}}])
+def test_a_metric_cannot_take_the_name_of_another_column(members, tmp_path):
+    with pytest.raises(f5bench.InputError, match="named"):
+        f5bench.evaluate("mini", Hum(), metrics=[type("Mine", (Length,), members)()], limit=1, out=tmp_path)

@@ -127,6 +127,11 @@ _COMMANDS = {
     "synth": ("evaluation", "synthesise a test set", _EVALUATION | _PARAMS | _ONE),
     "score": ("evaluation", "judge synthesised clips", _EVALUATION | _PARAMS | _JSON),
     "report": ("evaluation", "write the leaderboard of stored scores", _OUT | _PARAMS | _JSON),
+    "remove": (
+        "evaluation",
+        "take a result off a folder's leaderboard",
+        {"label": ("LABEL", "a system's name on the leaderboard, or one of its rows, such as 'f5_nano nfe 16'")} | _OUT,
+    ),
     "compare": (
         "comparison",
         "the paired difference between two results",

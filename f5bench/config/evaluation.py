@@ -10,6 +10,7 @@ from typing import Any
 from f5bench import store
 from f5bench.config.section import Section
 from f5bench.core import COMPILING, LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling, check_device, check_name
+from f5bench.language import name as language_name
 
 MAX_SETTINGS = 2000
 GROUND_TRUTH, RESYNTHESIS = "ground-truth", "resynthesis"
@@ -106,6 +107,11 @@ class Judges(Section):
 
     def for_set(self, name: str, language: str) -> "Judges":
         """With the papers' judges, or the small ones for `mini`, wherever none is named."""
+        if "wer" in self.metrics and language not in LANGUAGES:
+            raise InputError(
+                f"{name} is in {language_name(language)}, and the protocols define a WER only for English and "
+                "Mandarin. Use --metrics sim, or give --lang if the language is wrong"
+            )
         asr = _MANDARIN_ASR if language == "zh" else _ENGLISH_ASR[self.protocol]
         asr, speaker = ("openai/whisper-base", "ecapa_nano") if name == "mini" else (asr, "wavlm_ecapa")
         return replace(self, asr=self.asr or asr, speaker=self.speaker or speaker)
@@ -142,6 +148,10 @@ class Evaluation(Section):
         listing = Path(self.testset.name)  # published lists share their name, as en/meta.lst and zh/meta.lst do
         name = f"{listing.resolve().parent.name}-{listing.stem}" if listing.is_file() else self.testset.name
         return self.out or Path("data", "eval", store.slug(name))
+
+    @property
+    def reads_recordings(self) -> bool:
+        return any(spec.model in (GROUND_TRUTH, RESYNTHESIS) for spec in self.systems.values())
 
     @property
     def existing_systems(self) -> list[str]:

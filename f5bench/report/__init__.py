@@ -1,11 +1,14 @@
 """Statistics and presentation. Runs no model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from f5bench import store
-from f5bench.core import Json, Result
+from f5bench.core import InputError, Json, Result, refuse
 from f5bench.report import exports, listening, markdown, plots, results, standings
+
+_FILES = ("leaderboard.md", "leaderboard.json", "leaderboard.csv", "leaderboard.tex", "metrics.json", "utterances.csv")
 
 
 def write(
@@ -19,4 +22,34 @@ def write(
     exports.write_tables(boards, folder)
     exports.write_utterances(scored, out)
     listening.write(boards, out)
+    return boards
+
+
+def _digests(out: Path) -> dict[str, str]:
+    files = [*(out / name for name in _FILES), out / "listen.html"]
+    return {file.name: store.digest(file) for file in files if file.is_file()}
+
+
+def check_writable(out: Path) -> None:
+    """Refuse to go on if a report would replace a file that f5bench did not write, or that was edited since."""
+    record: Json = {"digests": {}}
+    if (note := out / "scores" / "reports.json").exists():
+        record = store.read_json(note)
+    else:
+        with suppress(InputError, OSError):  # release 0.3 kept no digests, and always wrote this file with the others
+            record = {"digests": None} if "rows" in store.read_json(out / "leaderboard.json") else record
+    if record["digests"] is not None:
+        foreign = [str(out / name) for name, digest in _digests(out).items() if record["digests"].get(name) != digest]
+        refuse("f5bench did not write these files, or they were edited. Move them, or use another --out", foreign)
+
+
+def write_folder(latest: Sequence[Result], out: Path, command: str | None) -> list[standings.Board]:
+    """Write the reports of every result in `out` that has the cases and judges of any of `latest`."""
+    check_writable(out)
+    scored, note = results.on_the_board(latest, out), out / "scores" / "reports.json"
+    store.write_json(note, {"digests": None})  # if the command is killed now, all of the files count as ours
+    boards = write(scored, out, out, command if len(scored) == len(latest) else None) if scored else []
+    for name in [] if scored else _digests(out):
+        (out / name).unlink()
+    store.write_json(note, {"digests": _digests(out)})
     return boards

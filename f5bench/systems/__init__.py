@@ -1,30 +1,62 @@
 """From a system's description to the systems themselves. No weights are read until one speaks."""
 
+from collections.abc import Sequence
+
 from f5bench.config.evaluation import GROUND_TRUTH, RESYNTHESIS, Evaluation, SystemSpec
-from f5bench.core import System, look_up
+from f5bench.core import Case, InputError, Sampling, look_up
 from f5bench.model import card
 from f5bench.model.arch import ARCHITECTURES, MelSpec
 from f5bench.systems import vocoding
+from f5bench.systems.base import BaseSystem, Output
 from f5bench.systems.flow import FlowSystem
 from f5bench.systems.recordings import Folder, GroundTruth
 from f5bench.systems.vocoding import TRAINED_ON, Resynthesis, choose_vocoder
 
 
-def build(name: str, evaluation: Evaluation) -> list[System]:
+class _Flow(FlowSystem, BaseSystem):
+    @property
+    def published(self) -> str | None:
+        return self.card.published
+
+    def warn_about(self, cases: Sequence[Case]) -> None:
+        self.check_text((case.id, text) for case in cases for text in (str(case.prompt_text), case.text))
+
+
+class _Resynthesis(Resynthesis, BaseSystem):
+    identity = None
+    is_reference = reads_recording = True
+
+    def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
+        return GroundTruth().problems(cases, sampling)
+
+    def get_ready(self, cases: Sequence[Case], sampling: Sampling) -> None:
+        self.speak(cases[:1], sampling)
+
+    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Output]:
+        outputs: list[Output] = []
+        for case in cases:
+            try:
+                outputs += Resynthesis.speak(self, [case], sampling)
+            except InputError as error:
+                outputs.append(error)
+        return outputs
+
+
+def build(name: str, evaluation: Evaluation) -> list[BaseSystem]:
     """One system, or one for each checkpoint of a training run and each kind of weights."""
     spec = evaluation.systems[name]
     if spec.audio is not None:
-        return [Folder(name, spec.audio, allow_missing=evaluation.judges.allow_missing)]
+        return [Folder(name, spec.audio)]
     if spec.model == GROUND_TRUTH:
         return [GroundTruth(name)]
     if spec.model == RESYNTHESIS:
-        return [Resynthesis(name, _mel(spec, evaluation), spec.vocoder, evaluation.device)]
-    systems: list[System] = []
+        return [_Resynthesis(name, _mel(spec, evaluation), spec.vocoder, evaluation.device)]
+    systems: list[BaseSystem] = []
     for model in card.checkpoints(str(spec.model)):
         for weights in dict.fromkeys(spec.weights) or [None]:
             found = card.find(model, spec.arch, spec.vocab, weights)
             label = name + ("" if model == spec.model else f"@{found.update}") + (f" {weights}" if weights else "")
-            systems.append(FlowSystem(label, found, spec.vocoder, spec.precision, evaluation.device, spec.compile))
+            systems.append(_Flow(label, found, spec.vocoder, spec.precision, evaluation.device, spec.compile))
     return systems
 
 

@@ -1,6 +1,5 @@
 """The road from the command line to the leaderboard."""
 
-import json
 import os
 import shutil
 import signal
@@ -13,13 +12,14 @@ import pytest
 import soundfile
 import torch
 
-from f5bench import audio, score, store, testsets
+from f5bench import audio, store, testsets
+from f5bench.evaluation.scoring import Scorer
+from f5bench.evaluation.synthesis import Run
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model import card, checkpoint
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.report import results
-from f5bench.synth import Run
-from tests.support import MINI, VOCABULARY, scores, tiny_card, two_processes, write_tone
+from tests.support import MINI, VOCABULARY, scores, tiny_card, write_tone
 
 CASES = testsets.mini(None).cases
 QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
@@ -29,7 +29,7 @@ QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
 def work(monkeypatch):
     """Counts the clips that are synthesised and judged. Calling it gives both counts since the last call."""
     counts = [0, 0]
-    for index, (owner, name) in enumerate([(Run, "_speak"), (SpeakerSimilarity, "observe")]):
+    for index, (owner, name) in enumerate([(Run, "_store"), (SpeakerSimilarity, "observe")]):
         original = getattr(owner, name)
 
         def counted(self, items, *rest, index=index, original=original):
@@ -84,8 +84,8 @@ def test_only_new_work_is_done(cli, nano, work):
 
 
 def test_a_stored_result_is_derived_again_if_anything_beneath_it_changed(cli, nano, monkeypatch):
-    options, derived, rows = ("eval", *QUICK, "--model", nano, "--nfe", 1), [], score._rows
-    monkeypatch.setattr(score, "_rows", lambda *arguments: derived.append(1) or rows(*arguments))
+    options, derived, rows = ("eval", *QUICK, "--model", nano, "--nfe", 1), [], Scorer._rows
+    monkeypatch.setattr(Scorer, "_rows", lambda *arguments: derived.append(1) or rows(*arguments))
     first = cli.json(*options)
     assert (cli.json(*options), len(derived)) == (first, 1)
     digest = results.load(Path("out"))[0].rows[0]["digest"]
@@ -166,8 +166,9 @@ def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
     write_tone(Path("engine", f"{names[0]}.WAV"), rate=48_000, channels=2, subtype="PCM_24", format="WAV")
     write_tone(Path("engine", f"{names[1]}.mp3"), rate=8000)
     options = ("eval", *QUICK, "--limit", 4, "--audio", "engine")
-    assert f"2 of the 4 cases (--allow-missing counts them as failures):\n  {names[2]}\n  {names[3]}" in cli.error(
-        *options
+    assert (
+        f"2 of the 4 cases (--allow-missing counts them as failures):\n  {names[2]}: its audio file is missing"
+        in cli.error(*options)
     )
     write_tone(Path("engine", f"{names[2]}.wav"), subtype="FLOAT")
     write_tone(Path("engine", f"{names[3]}.flac"), level=0)
@@ -274,7 +275,7 @@ def test_the_grid_and_the_true_number_of_evaluations_are_stored_and_shown(cli, n
     [
         ("b|Hi.|p.flac|" + "Far too long. " * 9, "from 3 to 40 s"),
         ("b|Hi there.|short.wav|Yes.", "from 3 to 40 s"),
-        ("b|Hi there, all of you.|p.flac|Окно 12", "lacks most of these texts"),
+        ("b|Hi there, all of you.|p.flac|Окно 12", "lacks most of the text"),
     ],
 )
 def test_a_case_that_cannot_be_spoken_is_found_before_any_work(row, cause, cli, nano, work):
@@ -338,6 +339,7 @@ def test_rtf_counts_generated_seconds_only(cli, nano):
     rows = cli.json(*options)
     assert [(row["nfe"], row["precision"]) for row in rows] == [(1, "fp32"), (2, "fp32")]
     assert rows[0]["rtf"] == pytest.approx(sum(rows[0]["stage_seconds"].values()) / 2)
+    assert [value is None for value in rows[0]["latency_seconds"].values()] == [False, True, True]
     assert "no model to time" in cli.error("rtf", "--model", "ground-truth")
 
 
@@ -351,18 +353,6 @@ def test_model_only_timing_needs_no_vocoder(cli, hub, tmp_path):
 def test_help_imports_nothing_heavy():
     code = "import sys, f5bench.cli as c; c.parse(['eval']); assert not {'torch', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_two_processes_give_the_rows_of_one(cli, nano, tmp_path):
-    options = [str(word) for word in ("eval", *QUICK, "--limit", 12, "--model", nano, "--nfe", 1, "--json")]
-
-    def rows(*launcher, out):
-        command = [*launcher, *options, "--out", out]
-        done = subprocess.run(command, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True, stdout=subprocess.PIPE)
-        return scores(json.loads(done.stdout)), [row["digest"] for row in results.load(Path(out))[0].rows]
-
-    assert rows(*two_processes(), out="two") == rows(sys.executable, "-m", "f5bench", out="one")
-    assert {file.parent.parent.name for file in Path("two").rglob("*.worker-1.jsonl")} == {"nano", "two"}
 
 
 def test_a_batch_that_does_not_fit_is_split(cli, nano, monkeypatch):

@@ -1,0 +1,1 @@
+"""The evaluation: plan the runs, synthesise their clips, score them, and keep the results."""

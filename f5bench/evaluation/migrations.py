@@ -1,0 +1,55 @@
+"""Reusing what release 0.3 stored, wherever it was right."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from f5bench import audio, store, workers
+from f5bench.core import InputError
+from f5bench.evaluation import keys
+from f5bench.evaluation.synthesis import Run
+from f5bench.report import results
+
+_SAME_SECONDS = 0.1  # decoders differ by less than this in the padding that they keep
+_MOST_CLIPPED = 0.1  # share of samples at full scale; more means that the engine's floats were on another scale
+
+
+def misread_files(folder: Path) -> set[str]:
+    """The digests of the audio files that 0.3 decoded only in part. What its judges observed in them is not used."""
+    note = folder / "scores" / "misread.json"
+    if not note.exists() and workers.is_first():
+        found = set()
+        for listing in folder.glob("audio/**/clips.jsonl"):
+            for _, record in store.Records(listing).items():
+                with suppress(InputError):
+                    file, is_old = Path(record["file"]), "hardware" not in record
+                    if is_old and file.is_absolute() and abs(audio.duration(file) - record["seconds"]) > _SAME_SECONDS:
+                        found.add(record["digest"])
+        store.write_json(note, {"digests": sorted(found)})
+    workers.wait()
+    return set(store.read_json(note)["digests"])
+
+
+def adopt_engine_clips(run: Run, folder: Path) -> None:
+    """0.3 left the speaker out of an engine's keys. A clip is kept if a stored result shows the same speaker for it.
+
+    Its time is dropped, because the engine was timed cold.
+    """
+    old_keys = {
+        case: key
+        for case in run.testset.cases
+        if run.keys[case.id] not in run.records
+        and (key := store.fingerprint(*keys.case_parts(case, run.testset, recording=not run.system.has_sampler)))
+        in run.records
+    }
+    if old_keys and workers.is_first():
+        said = {(row["digest"], row["speaker"]) for result in results.stored(folder).values() for row in result.rows}
+        for case, key in old_keys.items():
+            record = run.records[key]
+            with suppress(InputError):
+                samples = audio.read(run.folder / record["file"]).samples
+                if (record["digest"], case.speaker) in said and (abs(samples) > 0.999).sum() <= _MOST_CLIPPED * len(
+                    samples
+                ):
+                    run.records.add([(run.keys[case.id], record | {"elapsed": None})])
+    workers.wait()
+    run.reload()
