@@ -1,51 +1,175 @@
-"""Reading, writing and resampling audio."""
+"""Reading, writing and resampling audio. FFmpeg, through PyAV, decodes every file."""
 
 import functools
 import io
-from collections.abc import Iterator
+import math
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 import soundfile
+from av.container import InputContainer
+from numpy.typing import NDArray
 
 from f5bench.core import Audio, InputError
 
-SUFFIXES = (".wav", ".flac", ".mp3", ".ogg", ".opus", ".aiff")
+# These say which files of a folder are audio. A file that is named directly may have any suffix.
+SUFFIXES = (
+    *(".wav", ".flac", ".mp3", ".ogg", ".opus", ".aiff", ".aif", ".m4a", ".aac", ".mp4", ".webm", ".oga", ".mka"),
+    *(".wma", ".amr", ".3gp", ".caf", ".au", ".sph", ".w64", ".wv"),
+)
 MAX_SECONDS = 600
+MIN_RATE_HZ, MAX_RATE_HZ = 1_000, 768_000
+MAX_PEAK = 4.0  # times full scale. A vocoder or a lossy codec overshoots by less, and unscaled integers by far more.
 SILENT_PEAK = 1e-4  # three steps of 16-bit audio
+
+# With no protocol allowed, a playlist cannot make FFmpeg open another file or an address.
+# The other options make WAV quick: FFmpeg looks no further for another codec in it, and reads larger packets.
+_OPTIONS = {"protocol_whitelist": "none", "max_probe_packets": "1", "max_size": "65536"}
+_SUBTYPES = {"u8": "PCM_U8", "s16": "PCM_16", "s32": "PCM_32", "flt": "FLOAT", "dbl": "DOUBLE"}
+_MAX_KERNEL = 2**20  # values in torchaudio's table of filters
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file's samples as (frames, channels), with no rounding."""
+
+    samples: NDArray[np.float64]
+    rate: int
+    subtype: str | None  # the sample format as soundfile names it, such as PCM_24; None for a lossy codec
+
+
+def check(clip: Audio, source: object) -> None:
+    """Refuse a waveform that no judge could score rightly. `source` names it in the message."""
+    samples = clip.samples
+    if not (isinstance(samples, np.ndarray) and samples.ndim == 1 and samples.dtype.kind == "f"):
+        found = f"{getattr(samples, 'dtype', type(samples).__name__)} of shape {getattr(samples, 'shape', 'unknown')}"
+        raise InputError(f"{source} must be one channel of floats in a NumPy array, not {found}")
+    _check_size(len(samples), clip.rate, source)
+    _check_level(samples, source)
+
+
+def _check_size(length: int, rate: object, source: object) -> None:
+    if not (isinstance(rate, int | np.integer) and MIN_RATE_HZ <= rate <= MAX_RATE_HZ):
+        raise InputError(
+            f"{source} has the rate {rate!r}; it must be an integer from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz"
+        )
+    if length > MAX_SECONDS * int(rate):
+        raise InputError(f"{source} lasts {math.ceil(length / rate)} s or more; the limit is {MAX_SECONDS} s")
+
+
+def _check_level(samples: NDArray[np.floating], source: object) -> None:
+    peak = np.abs(samples).max(initial=0)
+    if not np.isfinite(peak):
+        raise InputError(f"{source} holds samples that are NaN or infinite")
+    if peak > MAX_PEAK:
+        remedy = "scale them to lie from -1 to 1, which for 16-bit values means dividing by 32768"
+        raise InputError(f"{source} holds samples as large as {peak:.6g}, far beyond full scale; {remedy}")
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[soundfile.SoundFile]:
+def _opened(path: Path) -> Iterator[InputContainer]:
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     try:
-        with soundfile.SoundFile(path) as file:
-            if file.frames > MAX_SECONDS * file.samplerate:
-                raise InputError(f"{path} lasts {file.frames / file.samplerate:.0f} s; the limit is {MAX_SECONDS} s")
+        with path.open("rb") as raw, av.open(raw, "r", container_options=_OPTIONS, metadata_errors="ignore") as file:
+            if not file.streams.audio or file.streams.audio[0].codec_context is None:
+                raise InputError(f"{path} cannot be read as audio: it holds no sound that FFmpeg can decode")
+            if not file.streams.audio[0].rate:
+                raise InputError(f"{path} cannot be read as audio: it states no sample rate")
+            _check_size(_stated_length(file) or 0, file.streams.audio[0].rate, path)
             yield file
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"{path} cannot be read as audio: {error.error_string}") from error
+    except (av.FFmpegError, OSError, ValueError) as error:  # the last, if the format changes within the file
+        raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', error)}") from error
+
+
+def _stated_length(file: InputContainer) -> int | None:
+    """The header's number of samples, for the formats in which it and each packet's length are exact."""
+    stream = file.streams.audio[0]
+    exact = file.format.name in ("wav", "flac") and stream.codec_context.name.startswith(("pcm_", "flac"))
+    return stream.duration or None if exact else None
+
+
+def _frames(file: InputContainer, path: Path, first: int = 0) -> Iterator[av.AudioFrame]:
+    """The frames that reach beyond sample `first`. Each has the number of samples before it as its `pts`."""
+    stated, position = _stated_length(file), 0
+    for packet in file.demux(stream := file.streams.audio[0]):
+        if stated and packet.duration and position + packet.duration <= first:  # FFmpeg's seeking can fail in FLAC.
+            position += packet.duration
+            continue
+        try:
+            frames = stream.decode(packet)
+        except av.InvalidDataError:
+            if file.format.name != "mp3":  # Streamed MP3 has tags between its frames.
+                raise
+            continue
+        for frame in frames:
+            frame.pts, frame.time_base = position, Fraction(1, frame.rate)
+            _check_size(position := position + frame.samples, frame.rate, path)
+            if position > first:
+                yield frame
+    if file.format.name == "flac" and position < (stated or 0):
+        raise InputError(f"{path} cannot be read as audio: it is cut short, at {position} of its {stated} samples")
+
+
+def _converted(frames: Iterable[av.AudioFrame], resampler: av.AudioResampler) -> Iterator[av.AudioFrame]:
+    for frame in chain(frames, [None]):
+        yield from resampler.resample(frame)
+
+
+def _blocks(file: InputContainer, path: Path, first: int = 0, count: int | None = None) -> Iterator[NDArray[Any]]:
+    """`count` samples from `first` on, as float64 arrays of (frames, channels)."""
+    end = sys.maxsize if count is None else first + count
+    for frame in _converted(_frames(file, path, first), av.AudioResampler("dbl")):
+        position = frame.pts or 0
+        block = frame.to_ndarray().reshape(frame.samples, -1)[max(first - position, 0) : end - position]
+        _check_level(block, path)
+        yield block
+        if position + frame.samples >= end:
+            return
 
 
 def duration(path: Path) -> float:
-    """Seconds, from the header alone."""
+    """Seconds. A file whose header has no exact length is decoded to find it."""
     with _opened(path) as file:
-        return float(file.frames / file.samplerate)
+        length = _stated_length(file) or sum(frame.samples for frame in _frames(file, path))
+        return length / file.streams.audio[0].rate
 
 
 def read(path: Path, start: float = 0.0, seconds: float | None = None) -> Audio:
-    """The file, or a part of it, with its channels averaged."""
+    """The file, or a part of it, with its channels averaged. A file with no samples gives an empty clip."""
     with _opened(path) as file:
-        rate = file.samplerate
-        if start:
-            file.seek(round(start * rate))
-        samples = file.read(-1 if seconds is None else round(seconds * rate), "float32", always_2d=True)
-    if not np.isfinite(samples).all():
-        raise InputError(f"{path} holds samples that are NaN or infinite")
-    return Audio(samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1), rate)
+        rate = file.streams.audio[0].rate
+        blocks = _blocks(file, path, round(start * rate), None if seconds is None else round(seconds * rate))
+        mono = [block.astype(np.float32).mean(axis=1) for block in blocks]
+    return Audio(np.concatenate([np.empty(0, np.float32), *mono]), rate)
+
+
+def read_channels(path: Path) -> Recording:
+    """The whole file as it is stored, for writing it again without loss."""
+    with _opened(path) as file:
+        decoder = file.streams.audio[0].codec_context
+        samples = np.concatenate([np.empty((0, decoder.channels)), *_blocks(file, path)])
+        subtype = _SUBTYPES.get(decoder.format.packed.name) if decoder.codec.lossless else None
+        if subtype == "PCM_32" and "32" not in decoder.name and not (samples * 2**23 % 1).any():
+            subtype = "PCM_24"  # which FFmpeg decodes to 32 bits
+        return Recording(samples, decoder.rate, subtype)
+
+
+def read_16_bit(path: Path, rate: int) -> Audio:
+    """The file as FFmpeg's own resampler makes it mono and 16-bit at `rate`, which is how faster-whisper hears it."""
+    read(path)  # Rounding to 16 bits would hide samples that are not finite or far too large.
+    with _opened(path) as file:
+        frames = _converted(_frames(file, path), av.AudioResampler("s16", "mono", rate))
+        steps = np.concatenate([np.empty(0, np.int16), *(frame.to_ndarray()[0] for frame in frames)])
+    return Audio(steps.astype(np.float32) / 32768, rate)
 
 
 def encode_wav(clip: Audio) -> bytes:
@@ -68,12 +192,26 @@ def resample(clip: Audio, rate: int) -> Audio:
     """With torchaudio's default filter, which the papers' scripts use."""
     if clip.rate == rate or not len(clip.samples):
         return Audio(clip.samples, rate)
+    up, down = (value // math.gcd(clip.rate, rate) for value in (rate, clip.rate))
+    if up * down > _MAX_KERNEL:
+        return Audio(_resample_sparsely(clip.samples, up, down), rate)
     import torch
 
     return Audio(_resampler(clip.rate, rate)(torch.from_numpy(clip.samples)).numpy(), rate)
 
 
-@functools.cache
+def _resample_sparsely(samples: NDArray[np.float32], up: int, down: int) -> NDArray[np.float32]:
+    """The same filter through SciPy. From 44101 Hz, torchaudio's table of it is gigabytes, nearly all zeros."""
+    from scipy.signal import resample_poly
+
+    crossings, rolloff = 6, 0.99  # torchaudio's defaults
+    step = rolloff / max(up, down)
+    times = np.arange(-int(crossings / step), int(crossings / step) + 1) * step
+    taps = step * np.sinc(times) * np.cos(np.pi * times / (2 * crossings)) ** 2
+    return resample_poly(samples, up, down, window=taps).astype(np.float32)
+
+
+@functools.lru_cache(16)
 def _resampler(source: int, target: int) -> Any:
     from torchaudio.transforms import Resample
 

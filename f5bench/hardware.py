@@ -3,43 +3,142 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import gc
 import os
 import platform
 import re
 import resource
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from f5bench import workers
-from f5bench.core import PRECISIONS, InputError, Json, check_device, check_name
+from f5bench.core import PRECISIONS, InputError, check_device, check_name
 
 if TYPE_CHECKING:
     import torch
 
+_OLDEST_CUDA = 12  # for which PyTorch is built
+_NEWEST_FOR_CUDA_12_6 = 9  # compute capability
+_REINSTALL = "pip uninstall -y torch torchaudio && pip install torch torchaudio"
+_CUDA_12_6 = f"run `{_REINSTALL} --index-url https://download.pytorch.org/whl/cu126`"
+_CUDA_13 = f"run `{_REINSTALL} --index-url https://download.pytorch.org/whl/cu130`"
+_NEW_DRIVER = "install NVIDIA's driver 580 or newer"
 
-def _machine() -> Json:
+
+@dataclass(frozen=True)
+class _Driver:
+    """What NVIDIA's driver reports, whether or not PyTorch can use it."""
+
+    version: str
+    cuda: int  # the newest major version of CUDA that it runs
+    gpu: str  # the first GPU's name
+    capability: tuple[int, int]  # and its compute capability
+
+
+@functools.cache
+def _driver() -> _Driver | None:
+    """None if the machine shows no NVIDIA GPU."""
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        first = pynvml.nvmlDeviceGetHandleByIndex(0)
+        version, cuda = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlSystemGetCudaDriverVersion() // 1000
+        return _Driver(version, cuda, pynvml.nvmlDeviceGetName(first), pynvml.nvmlDeviceGetCudaComputeCapability(first))
+    except pynvml.NVMLError as error:
+        if error.value == pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+            raise _unusable(
+                "NVIDIA's driver was updated while the old one was loaded", "restart the machine"
+            ) from error
+        return None
+
+
+def _unusable(cause: str, remedy: str) -> InputError:
+    return InputError(f"PyTorch cannot use the GPU: {cause}.\n  To mend this, {remedy}.\n  Or use --device cpu.")
+
+
+def _build_for(driver: _Driver, capability: tuple[int, int]) -> str:
+    """How to get a build of PyTorch that suits the GPU. torchaudio must be built for the same CUDA."""
+    if capability < (5, 0):
+        return "use a newer GPU"
+    if capability >= (7, 5) and driver.cuda >= 13:
+        return _CUDA_13
+    if capability[0] > _NEWEST_FOR_CUDA_12_6:
+        return f"{_NEW_DRIVER}, and {_CUDA_13}"
+    if driver.cuda < _OLDEST_CUDA:
+        return _NEW_DRIVER if capability >= (7, 5) else f"install NVIDIA's driver 580, and {_CUDA_12_6}"
+    return _CUDA_12_6
+
+
+def _refuse_an_unseen_gpu() -> None:
+    """For when PyTorch sees no GPU. Falling back to the CPU would turn minutes into hours."""
     import torch
 
-    flags = sorted(name for name, value in torch.cpu.get_capabilities().items() if value is True)
-    return {"gpus": torch.cuda.device_count() if torch.cuda.is_available() else 0, "instructions": flags}
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    if not re.match(r"\s*(\d|GPU-|MIG-)", visible) or not (driver := _driver()):  # "" and "-1" hide every GPU
+        return
+    remedy = _build_for(driver, driver.capability)
+    if torch.version.cuda is None:
+        raise _unusable(f"this machine has a GPU ({driver.gpu}), but torch {torch.__version__} has no CUDA", remedy)
+    if int(torch.version.cuda.partition(".")[0]) > driver.cuda:
+        raise _unusable(f"the driver {driver.version} is too old for PyTorch's CUDA {torch.version.cuda}", remedy)
+    remedy = "check that CUDA_VISIBLE_DEVICES names a GPU that `nvidia-smi -L` lists"
+    remedy += ', and run `python -c "import torch; torch.cuda.init()"` to see the error'
+    raise _unusable(f"this machine has a GPU ({driver.gpu}), but CUDA does not start", remedy)
+
+
+def _refuse_a_gpu_without_kernels(index: int) -> None:
+    """PyTorch calls such a GPU available, and fails at its first kernel."""
+    import torch
+
+    if not (driver := _driver()):
+        return
+    major, minor = torch.cuda.get_device_capability(index)
+    built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    # A binary runs on later GPUs of its own generation. PTX, named `compute`, runs on every later GPU.
+    if not any((int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major) for kind, a, b in built):
+        cause = f"torch {torch.__version__} has no kernels for {torch.cuda.get_device_name(index)} (sm_{major}{minor})"
+        raise _unusable(cause, _build_for(driver, (major, minor)))
+
+
+@functools.cache
+def _instructions() -> frozenset[str]:
+    import torch
+
+    return frozenset(name for name, value in torch.cpu.get_capabilities().items() if value is True)
 
 
 def gpus() -> int:
-    return int(_machine()["gpus"])
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 def choose(name: str) -> str:
-    """`cpu` or `cuda:N`. Several processes on a node take a GPU each."""
+    """`cpu` or `cuda:N`. Several processes on a node take a GPU each. A GPU that PyTorch cannot use is refused."""
     check_device(name)
-    if name == "cpu" or (name == "auto" and not gpus()):
-        return "cpu"
-    index = int(name.partition(":")[2] or workers.local_rank() % max(gpus(), 1))
-    if index >= gpus():
-        raise InputError(f"there is no device {name}: PyTorch sees {gpus()} GPUs")
+    if name == "cpu":
+        return name
+    if not (count := gpus()):
+        _refuse_an_unseen_gpu()
+        if name == "auto":
+            return "cpu"
+    index = int(name.partition(":")[2] or workers.local_rank() % max(count, 1))
+    if index >= count:
+        raise InputError(f"there is no device {name}: PyTorch sees {count} GPUs")
+    _refuse_a_gpu_without_kernels(index)
     return f"cuda:{index}"
+
+
+def lacks_fast_fp16(name: str) -> bool:
+    """Is the chosen device a GPU from before tensor cores? CTranslate2 refuses fp16 on those."""
+    import torch
+
+    return name != "cpu" and _driver() is not None and torch.cuda.get_device_capability(name) < (7, 0)
 
 
 def device(name: str) -> torch.device:
@@ -50,7 +149,7 @@ def device(name: str) -> torch.device:
 
 def cpu_has(*instructions: str) -> bool:
     """Does the processor have any of these?"""
-    return any(name in _machine()["instructions"] for name in instructions)
+    return any(name in _instructions() for name in instructions)
 
 
 def has_bf16() -> bool:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from f5bench import hardware
-from f5bench.core import Case, Json
+from f5bench.core import LANGUAGES, Case, InputError, Json
+from f5bench.language import name as language_name
 from f5bench.metrics import asr_files, wer
 from f5bench.metrics.listener import clips_per_call
 
@@ -21,6 +22,9 @@ class WordErrorRate:
     needs_prompt = False
 
     def __init__(self, asr: str, language: str, protocol: str, device: str) -> None:
+        if language not in LANGUAGES:
+            defined = " and ".join(map(language_name, LANGUAGES))
+            raise InputError(f"the WER protocols are defined for {defined}, and the text is {language_name(language)}")
         self.files, self.language, self.protocol = asr_files.locate(asr, protocol), language, protocol
         model = Path(asr).resolve().name if Path(asr).is_dir() else asr
         departs = protocol == "seedtts" and self.files.engine == "whisper"
@@ -30,9 +34,10 @@ class WordErrorRate:
 
     @cached_property
     def identity(self) -> Json:
-        # Only faster-whisper changes its precision with the device.
-        how = {"device": self.device.partition(":")[0]} if self.files.engine == "whisper" else {}
-        how = how or {"engine": self.files.engine}
+        how = {"engine": str(self.files.engine)}
+        if self.files.engine == "whisper":  # the only one whose precision follows the device
+            how = {"device": self.device.partition(":")[0]}
+            how |= {"precision": "fp32"} if hardware.lacks_fast_fp16(self.device) else {}
         return {"model": self.files.fingerprint, "language": self.language, **how, "revision": DECODING_REVISION}
 
     @cached_property
@@ -48,10 +53,10 @@ class WordErrorRate:
             hardware.free_memory()
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
-        found = wer.errors(case.text, clip["text"], self.language, self.protocol)
+        compared = case.text, clip["text"], self.language, self.protocol
         return {
-            **asdict(found),
-            "wer_numbers": wer.number_normalised(case.text, clip["text"], self.language, self.protocol),
+            **asdict(wer.errors(*compared, published=case.published)),
+            "wer_numbers": wer.number_normalised(*compared, published=case.published),
             "transcript": clip["text"],
             "truncated": clip.get("truncated", False),
         }

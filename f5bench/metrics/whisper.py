@@ -14,16 +14,16 @@ from typing import Any
 
 import ctranslate2
 import numpy as np
-from faster_whisper import WhisperModel, decode_audio
+from faster_whisper import WhisperModel
 from faster_whisper.tokenizer import Tokenizer
 from faster_whisper.transcribe import get_compression_ratio
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from f5bench import hardware
+from f5bench import audio, hardware
 from f5bench.core import InputError, Json
 from f5bench.metrics.asr_files import check_language
-from f5bench.metrics.listener import in_batches
+from f5bench.metrics.listener import RATE_HZ, in_batches
 
 _WINDOW = 3000  # frames of 10 ms
 _HOP = 160
@@ -77,11 +77,11 @@ class Recogniser:
 
     def __init__(self, folder: Path, language: str | None, device: str) -> None:
         threads = int(os.environ.get("OMP_NUM_THREADS") or min(cpu_count(), 16))  # those that this job may use
-        kind, _, index = hardware.choose(device).partition(":")
+        kind, _, index = (device := hardware.choose(device)).partition(":")
         if kind == "cuda":
             hardware.load_cublas_12()
             hardware.free_memory()
-        compute = "float16" if kind == "cuda" else "float32"
+        compute = "float16" if kind == "cuda" and not hardware.lacks_fast_fp16(device) else "float32"
         try:
             self.model = WhisperModel(str(folder), kind, int(index or 0), compute, threads)
         except (RuntimeError, ValueError) as error:
@@ -119,7 +119,7 @@ class Recogniser:
     def _features(self, clip: Path) -> NDArray[np.float32]:
         """Those of the clip followed by 30 s of silence, all but the start of which is one constant."""
         edge = 8
-        heard = self.model.feature_extractor(decode_audio(str(clip)), padding=edge * _HOP)
+        heard = self.model.feature_extractor(audio.read_16_bit(clip, RATE_HZ).samples, padding=edge * _HOP)
         return np.pad(heard, ((0, 0), (0, _WINDOW - edge)), mode="edge").astype(np.float32)
 
     def _advance(self, hearings: list[_Hearing]) -> None:
