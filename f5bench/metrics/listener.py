@@ -41,6 +41,16 @@ def judging() -> Iterator[None]:
         yield
 
 
+def place(network: nn.Module, device: str, source: Path) -> nn.Module:
+    """Put the network that was read from `source` on the device, ready to judge."""
+    import torch
+
+    try:
+        return network.to(device).eval()
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"{device} has too little memory for {source}; stop other jobs or use --device cpu") from error
+
+
 def clips_per_call(device: str) -> int:
     """How many clips a call of `observe` should get. A GPU needs enough of them to work while the next are read."""
     return 8 if device == "cpu" else 64
@@ -79,8 +89,9 @@ class Listener:
 
     @cached_property
     def _network(self) -> nn.Module:
-        network: nn.Module = importlib.import_module(f"f5bench.metrics.{self.module}").load(self.path)
-        return network.to(self.device).eval()
+        with judging():
+            network = importlib.import_module(f"f5bench.metrics.{self.module}").load(self.path)
+        return place(network, self.device, self.path)
 
     def release(self) -> None:
         if vars(self).pop("_network", None) is not None:
@@ -90,8 +101,10 @@ class Listener:
         """One clip at a time: padding would reach these networks' norms and pooling."""
         import torch
 
+        network = self._network
+
         def judge(waves: list[NDArray[np.float32]]) -> list[torch.Tensor]:
-            return [self._network(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
+            return [network(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
 
         with judging():  # The values stay on the device until the end, so that no clip waits for the one before it.
             rows = torch.stack(in_batches(clips, heard, judge, 1)).tolist() if clips else []

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from f5bench import hardware, store, weights
 from f5bench.core import InputError, Json
-from f5bench.metrics.listener import heard, in_batches, judging
+from f5bench.metrics.listener import heard, in_batches, judging, place
 
 # Importing funasr imports all its modules. Some seed Python's generator, configure logging, or print.
 _generator, _level, _handlers = random.getstate(), logging.root.level, list(logging.root.handlers)
@@ -51,7 +51,7 @@ class Recogniser:
         wanted = self.network.state_dict()
         # Whatever else the file holds, such as a CTC head, served its training.
         weights.load(self.network, {name: stored[name] for name in wanted if name in stored}, folder / "model.pt")
-        self.network.to(self.device).eval()
+        place(self.network, str(self.device), folder)
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
         """One at a time: padding would change how many characters it expects."""

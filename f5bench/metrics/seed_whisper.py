@@ -12,7 +12,7 @@ from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from f5bench import audio, hardware
 from f5bench.core import InputError, Json
 from f5bench.metrics.asr_files import check_language
-from f5bench.metrics.listener import RATE_HZ, in_batches, judging
+from f5bench.metrics.listener import RATE_HZ, in_batches, judging, place
 
 _BATCH = 8  # clips
 
@@ -41,7 +41,7 @@ class Recogniser:
         multilingual = getattr(self.network.generation_config, "is_multilingual", True)
         check_language(folder, language, multilingual=multilingual)
         self._task = {"language": language, "task": "transcribe"} if multilingual else {}
-        self.network.to(self.device).eval()
+        place(self.network, str(self.device), folder)
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
         """Every clip is padded to 30 s in any case, so a batch hears what single clips would."""

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from transformers import Wav2Vec2Config, Wav2Vec2Model
 
 from f5bench import weights
 from f5bench.core import InputError
-from f5bench.metrics import fairseq_names
+from f5bench.metrics import fairseq_names, waveform_encoder
 
 _BACKBONE = "wav2vec2."
 _LISTENER = 128  # width of each of the vectors that stand for the data's domain and the listener
@@ -25,9 +26,25 @@ class Utmos(nn.Module):
 
     def forward(self, waves: Tensor) -> Tensor:
         """(batch, samples) at 16 kHz and at their own level, to (batch, 1) on the scale from 1 to 5."""
-        states = self.wav2vec2(waves).last_hidden_state
+        states = self.wav2vec2.encoder(self.wav2vec2.feature_projection(self._frames(waves))[0]).last_hidden_state
         listener = torch.cat([self.domain_emb, self.judge_emb], 1).expand(*states.shape[:2], -1)
         return 3 + 2 * self.projection(self.blstm(torch.cat([states, listener], 2))[0]).mean(1)
+
+    def _frames(self, waves: Tensor) -> Tensor:
+        """The first layer normalises each channel over the whole clip, so a first pass finds its mean and variance."""
+        first, *rest = self.wav2vec2.feature_extractor.conv_layers
+        norm, pieces = first.layer_norm, waveform_encoder.pieces(waves, *first.conv.kernel_size, *first.conv.stride)
+        outputs = (first.conv(piece[:, None]) for piece in pieces)
+        moments = [(x.shape[2], *torch.var_mean(x, 2, correction=0, keepdim=True)) for x in outputs]
+        total = sum(count for count, _, _ in moments)
+        mean = sum(count * own_mean for count, _, own_mean in moments) / total
+        variance = sum(count * (own + (own_mean - mean) ** 2) for count, own, own_mean in moments) / total
+        scale = norm.weight[:, None] / (variance + norm.eps) ** 0.5
+
+        def convolve(piece: Tensor) -> Tensor:
+            return nn.Sequential(*rest)(F.gelu((first.conv(piece[:, None]) - mean) * scale + norm.bias[:, None]))
+
+        return waveform_encoder.frames(convolve, waves)
 
 
 def _our_name(name: str) -> str:

@@ -3,7 +3,9 @@
 The head's attributes are named as the file names them.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +14,12 @@ from transformers import WavLMConfig, WavLMModel
 
 from f5bench import weights
 from f5bench.core import InputError
-from f5bench.metrics import fairseq_names
+from f5bench.metrics import fairseq_names, waveform_encoder
 
 _BACKBONE = "feature_extract.model."
 _TRAINING_ONLY = "loss_calculator.projection.weight"
 _RES2_GROUPS = 8
+_MAX_SCORES = 2**25  # attention scores that exist at one time
 
 
 class _Conv(nn.Module):
@@ -71,15 +74,34 @@ class Head(nn.Module):
         self.bn = nn.BatchNorm1d(2 * joined)
         self.linear = nn.Linear(2 * joined, 256)
 
-    def forward(self, states: Tensor) -> Tensor:
-        """(state, batch, frame, feature) to (batch, embedding)."""
-        x = self.layer1(F.instance_norm(torch.einsum("s,sbtf->bft", self.feature_weight.softmax(0), states) + 1e-6))
+    def forward(self, states: Iterator[Tensor]) -> Tensor:
+        """States of (batch, frame, feature) to (batch, embedding)."""
+        weighted = (weight * state for weight, state in zip(self.feature_weight.softmax(0), states, strict=True))
+        x = self.layer1(F.instance_norm(sum(weighted, next(weighted)).mT + 1e-6))
         outputs = [x := block(x) for block in (self.layer2, self.layer3, self.layer4)]
         x = self.conv(torch.cat(outputs, 1)).relu()
         attention = self.pooling["linear2"](self.pooling["linear1"](x).tanh()).softmax(2)
         mean = (attention * x).sum(2)
         deviation = ((attention * x.square()).sum(2) - mean.square()).clamp(min=1e-9).sqrt()
         return self.linear(self.bn(torch.cat([mean, deviation], 1)))
+
+
+def _attend(attention: Any, x: Tensor, bias: Tensor) -> Tensor:
+    """WavLM's attention with gated relative positions, for a block of queries at a time.
+
+    transformers would hold several arrays of (heads, frames, frames), each of 5 GB for a clip of 180 s.
+    `bias` is (heads, query, key), with the keys from last to first.
+    """
+    inputs, query, key, value = (
+        part.unflatten(2, (attention.num_heads, -1)).transpose(1, 2)
+        for part in (x, attention.q_proj(x), attention.k_proj(x).flip(1), attention.v_proj(x).flip(1))
+    )
+    first, second = attention.gru_rel_pos_linear(inputs).unflatten(3, (2, 4)).sum(4).sigmoid().chunk(2, 3)
+    gate = first * (second * attention.gru_rel_pos_const - 1) + 2
+    size = max(_MAX_SCORES // (attention.num_heads * x.shape[1]), 1)
+    blocks = zip(query.split(size, 2), gate.split(size, 2), bias.split(size, 1), strict=True)
+    outputs = [F.scaled_dot_product_attention(q, key, value, (g * b).contiguous()) for q, g, b in blocks]
+    return attention.out_proj(torch.cat(outputs, 2).transpose(1, 2).flatten(2))
 
 
 class WavLMEcapa(nn.Module):
@@ -89,9 +111,22 @@ class WavLMEcapa(nn.Module):
         self.head = Head(config.num_hidden_layers + 1, config.hidden_size)
 
     def forward(self, waves: Tensor) -> Tensor:
-        """The head mixes each layer's input, and the last layer's output after the final norm."""
-        result = self.backbone(F.layer_norm(waves, waves.shape[1:]), output_hidden_states=True)
-        return self.head(torch.stack([*result.hidden_states[:-1], result.last_hidden_state]))
+        return self.head(self._states(F.layer_norm(waves, waves.shape[1:])))
+
+    def _states(self, waves: Tensor) -> Iterator[Tensor]:
+        """Each layer's input, and then the last layer's output after the final norm."""
+        encoder = self.backbone.encoder
+        x = self.backbone.feature_projection(waveform_encoder.frames(self.backbone.feature_extractor, waves))[0]
+        x = x + encoder.pos_conv_embed(x)
+        # The bias depends only on a key's distance from its query, so its matrix is a view of one row for each head.
+        count, compute_bias = x.shape[1], encoder.layers[0].attention.compute_bias
+        by_distance = torch.cat([compute_bias(1, count)[:, 0].flip(1), compute_bias(count, 1)[:, 1:, 0]], 1)
+        bias = by_distance.contiguous().unfold(1, count, 1)
+        for layer in encoder.layers:
+            yield x
+            x = x + _attend(layer.attention, layer.layer_norm(x), bias)
+            x = x + layer.feed_forward(layer.final_layer_norm(x))
+        yield encoder.layer_norm(x)
 
 
 def _our_name(name: str) -> str:
