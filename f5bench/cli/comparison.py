@@ -5,7 +5,7 @@ from pathlib import Path
 
 from f5bench.cli.output import print_json, print_table
 from f5bench.core import InputError, Json
-from f5bench.report import comparison, tables
+from f5bench.report import comparison, notes, tables
 
 _VERDICTS = {"a": "A is better", "b": "B is better", None: "cannot tell"}
 
@@ -22,7 +22,7 @@ def _margins(text: str) -> dict[str, float]:
 
 def _show(found: Json, *, gate: bool) -> None:
     scores = [
-        ["Metric", f"A: {found['a']}", f"B: {found['b']}", "B less A", "", *["Most loss", "Margin", "Gate"] * gate]
+        ["Metric", f"A: {found['a']}", f"B: {found['b']}", "B minus A", "", *["Most loss", "Margin", "Gate"] * gate]
     ]
     moved = [["Moved most", "Metric", "A", "B", "Text"]]
     for name, metric in found["metrics"].items():
@@ -39,15 +39,22 @@ def _show(found: Json, *, gate: bool) -> None:
         moved += [
             [row["id"], name.upper(), shown(row["a"]), shown(row["b"]), row["text"][:60]] for row in metric["moved"]
         ]
-    notes = [
-        f"Paired on {found['utterances']} utterances of {found['testset']}, 95% intervals over {found['resampled']}."
+    remarks = [
+        f"The scores are paired on {found['utterances']} utterances of {found['testset']}, with 95% intervals.",
+        notes.claim(found["resampled"], found["speakers"]),
     ]
     if not found["complete"]:
-        notes.append("This is not the whole of a published list.")
-    notes += [f"{side.upper()} lacks {n} of its clips, each a failure." for side, n in found["missing"].items() if n]
+        remarks.append("This is not the whole of a published list.")
+    remarks += [
+        f"{side.upper()} lacks {count} of its clips, and each counts as a failure."
+        for side, count in found["missing"].items()
+        if count
+    ]
     if gate:
-        notes.append("The most loss allows for failures too rare to have been seen, and falls with more utterances.")
-    print_table(scores, notes)
+        remarks.append("The most loss allows for rare failures that a sample can miss. It falls with more data.")
+        verdict = "passed the gate" if found["passed"] else "failed the gate"
+        remarks.append(f"B {verdict}{', which allows no failed clip' * bool(found['missing']['b'])}.")
+    print_table(scores, remarks)
     changes = [[place, *(str(value)[:40] for value in sides.values())] for place, sides in found["provenance"].items()]
     for table in (moved, [["Differs in", "A", "B"], *changes]):
         if len(table) > 1:
@@ -61,7 +68,7 @@ def compare_command(arguments: Json, words: list[str]) -> int:
     )
     if gate and (lacking := [a.label for a, _ in pairs if a.missing]):
         raise InputError(f"A, {lacking[0]}, lacks clips, so it would let a worse system through the gate")
-    compared = [comparison.compare(a, b, margins) for a, b in pairs]
+    compared = [comparison.compare(a, b, margins, fixed_voices="fixed_voices" in arguments) for a, b in pairs]
     if "json" in arguments:
         print_json(compared)
     else:

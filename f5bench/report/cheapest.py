@@ -4,9 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from f5bench.report import statistics
-from f5bench.report.comparison import MARGINS, describe, unseen_loss
+from f5bench.report.comparison import FAILURE_LOSSES, MARGINS, describe
 from f5bench.report.standings import Board, Entry
+from f5bench.stats import gate, paired
+from f5bench.stats.intervals import ALPHA
 
 
 def _cost(entry: Entry) -> int:
@@ -27,21 +28,23 @@ def verdicts(board: Board) -> list[str]:
         if len({_cost(board.entries[at]) for at in places}) > 1
     ]
     rule = (
-        f"The margins are {describe(margins)}, from the system's best setting on each. Cost is passes of the network."
+        f"The margins are {describe(margins)}, measured from the system's best setting on each metric. "
+        "Cost is the number of passes through the network. A setting with failed clips is never chosen."
     )
     return [rule, *found] if found else []
 
 
 def _verdict(board: Board, places: list[int], margins: dict[str, float]) -> str:
     entries = [board.entries[at] for at in places]
-    within, beyond = np.ones(len(places), bool), np.zeros(len(places), bool)
+    beyond = np.array([entry.missing > 0 for entry in entries])
+    within, others = ~beyond, ~np.eye(len(places), dtype=bool)
+    alpha = ALPHA / (len(places) - 1)  # Bonferroni's correction
     for metric, margin in margins.items():
-        found = board.resampled[metric][places]
-        # Against every other setting, since the one that looks best may not be.
-        loss, others = board.sign(metric) * found.differences(), ~np.eye(len(places), dtype=bool)
-        radii = found.radii(statistics.LEVEL / (len(places) - 1))  # Bonferroni's correction
-        within &= (loss + np.maximum(radii, unseen_loss(metric, len(board.first.rows))) <= margin).all(1, where=others)
-        beyond |= (loss - radii > margin).any(1, where=others)
+        # Each setting is tested against every other, since the one that looks best may not be.
+        found, sign = board.estimates[metric][places], board.sign(metric)
+        most = gate.most_loss(found, higher_is_better=sign < 0, failure=FAILURE_LOSSES[metric], alpha=alpha)
+        within &= (most <= margin).all(1, where=others)
+        beyond |= (sign * paired.bounds(found, -sign, alpha) > margin).any(1, where=others)
     if not within.any():
         return "the data cannot tell; no setting is shown to be within the margins."
     chosen = min((entry for entry, fits in zip(entries, within, strict=True) if fits), key=_cost)

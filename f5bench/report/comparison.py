@@ -10,19 +10,13 @@ import numpy as np
 from f5bench.core import InputError, Json, check_name
 from f5bench.report import figures, results, standings
 from f5bench.report.standings import Entry
+from f5bench.stats import gate, paired
+from f5bench.stats.intervals import estimate
 
 MARGINS = {"wer": 1.0, "sim": 0.01, "utmos": 0.05, "dnsmos": 0.05}
-_FAILURE = {"wer": 100.0, "sim": 0.5, "utmos": 2.0, "dnsmos": 2.0}  # about what an utterance loses if it fails outright
+FAILURE_LOSSES = {"wer": 100.0, "sim": 0.5, "utmos": 2.0, "dnsmos": 2.0}  # of an utterance that fails completely
 _MOVED = 5
 _INCIDENTAL = ("folder", "basis")  # of a result's environment
-
-
-def unseen_loss(metric: str, utterances: int) -> float:
-    """What failures could cost that a sample happens to lack: by the rule of three, up to 3 in as many utterances.
-
-    An interval knows only what was seen, so a loss is never taken to be known more closely than this.
-    """
-    return 3 * _FAILURE.get(metric, 0) / utterances
 
 
 def describe(margins: dict[str, float]) -> str:
@@ -32,6 +26,8 @@ def describe(margins: dict[str, float]) -> str:
 def _candidates(out: Path, label: str | None) -> dict[tuple[str, str], Entry]:
     """By test set and label. Reference rows count only if they are picked, or alone."""
     entries = {(b.name, entry.label): entry for b in standings.boards(results.load(out)) for entry in b.entries}
+    if not entries:
+        raise InputError(f"{out} holds no results to compare")
     if label is None:
         return {key: entry for key, entry in entries.items() if not entry.is_reference} or entries
     systems = {key: entry for key, entry in entries.items() if entry.first.system == label}
@@ -85,44 +81,66 @@ def _clips(entry: Entry) -> list[str]:
     return [row.get("digest") or row["audio"] for result in entry.results for row in result.rows]
 
 
-def compare(a: Entry, b: Entry, margins: dict[str, float]) -> Json:
-    """B less A. B `passed` if on every metric the most that it may have lost is within the margin."""
+def _finite(value: float) -> float | None:
+    return value if isfinite(value) else None
+
+
+def _compare_metric(a: Entry, b: Entry, name: str, margin: float, speakers: list[str], *, fixed_voices: bool) -> Json:
+    before, after = (entry.figures[name].values.mean(0) for entry in (a, b))
+    found = estimate([a.figures[name], b.figures[name]], speakers, fixed_voices=fixed_voices)
+    higher_is_better = a.first.judges[name]["higher_is_better"]
+    same_clips = a.results == b.results or (_clips(a) == _clips(b) and "digest" in a.first.rows[0])
+    if same_clips and np.allclose(before, after, rtol=0, atol=1e-5):  # a judge rounds differently on another machine
+        difference = low = high = most_loss = 0.0
+        within = True
+    else:
+        difference = paired.differences(found).item(1, 0)
+        low, high = (paired.bounds(found, side).item(1, 0) for side in (-1, 1))
+        if high - low < 1e-9:  # every utterance ties, and an interval of no width would claim certainty
+            low, high = -np.inf, np.inf
+        failure = FAILURE_LOSSES.get(name, float(np.ptp([before, after])))
+        most_loss = gate.most_loss(found, higher_is_better=higher_is_better, failure=failure).item(1, 0)
+        within = most_loss <= margin if margin else most_loss < 0  # equal scores in a sample do not show a loss of 0
+    rows = a.first.rows
+    moved = [at for at in np.argsort(-np.abs(after - before), kind="stable")[:_MOVED] if after[at] != before[at]]
+    return {
+        "a": float(found.means[0]),
+        "b": float(found.means[1]),
+        "difference": difference,
+        "difference_low": _finite(low),
+        "difference_high": _finite(high),
+        "better": None if low <= 0 <= high else "b" if (difference > 0) == higher_is_better else "a",
+        "margin": margin,
+        "most_loss": _finite(most_loss),
+        "passed": within,
+        "moved": [{"id": rows[at]["id"], "text": rows[at]["text"], "a": before[at], "b": after[at]} for at in moved],
+    }
+
+
+def compare(a: Entry, b: Entry, margins: dict[str, float], *, fixed_voices: bool = False) -> Json:
+    """B minus A. B has `passed` if no clip failed, and the most that it may have lost is within every margin.
+
+    The names in `margins` are in lower case. The voices are also fixed if both results were scored with fixed voices.
+    """
     _check_comparable(a, b)
     for name in margins:
-        check_name("metric", name, a.first.judges)
-    rows, same = a.first.rows, _clips(a) == _clips(b) and "digest" in a.first.rows[0]
-    same |= a.results == b.results
-    metrics = {}
-    for name, judge in a.first.judges.items():
-        found = figures.resample([a.figures[name], b.figures[name]], rows)
-        difference, radius = float(found.differences()[1, 0]), 0.0 if same else float(found.radii()[1, 0])
-        sign, margin = -1 if judge["higher_is_better"] else 1, (MARGINS | margins).get(name, 0.0)
-        most_loss = 0.0 if same else sign * difference + max(radius, unseen_loss(name, len(rows)))
-        before, after = (entry.figures[name].values.mean(0) for entry in (a, b))
-        moved = [at for at in np.argsort(-np.abs(after - before), kind="stable")[:_MOVED] if after[at] != before[at]]
-        metrics[name] = {
-            "a": float(found.means[0]),
-            "b": float(found.means[1]),
-            "difference": difference,
-            "difference_low": difference - radius if isfinite(radius) else None,
-            "difference_high": difference + radius if isfinite(radius) else None,
-            "better": None if abs(difference) <= radius else "a" if sign * difference > 0 else "b",
-            "margin": margin,
-            "most_loss": most_loss if isfinite(most_loss) else None,
-            "passed": most_loss <= margin,
-            "moved": [
-                {"id": rows[at]["id"], "text": rows[at]["text"], "a": before[at], "b": after[at]} for at in moved
-            ],
-        }
+        check_name("metric", name, map(str.lower, a.first.judges))
+    fixed_voices = fixed_voices or all(result.fixed_voices for result in a.results + b.results)
+    speakers, margins = figures.speakers(a.first.rows, b.first.rows), MARGINS | margins
+    metrics = {
+        name: _compare_metric(a, b, name, margins.get(name.lower(), 0.0), speakers, fixed_voices=fixed_voices)
+        for name in a.first.judges
+    }
     return {
         "a": a.label,
         "b": b.label,
         "testset": a.first.testset["name"],
         "complete": a.first.testset["complete"],
-        "utterances": len(rows),
+        "utterances": len(speakers),
+        "speakers": len(set(speakers)),
         "missing": {"a": a.missing, "b": b.missing},
-        "resampled": figures.unit(rows),
+        "resampled": figures.unit(speakers, fixed_voices=fixed_voices),
         "metrics": metrics,
         "provenance": {place: {"a": one, "b": other} for place, one, other in _changes(_provenance(a), _provenance(b))},
-        "passed": all(metric["passed"] for metric in metrics.values()),
+        "passed": not (a.missing or b.missing) and all(metric["passed"] for metric in metrics.values()),
     }

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from f5bench import store
@@ -22,8 +23,9 @@ def _inert(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
-def _write_csv(path: Path, columns: Iterable[str], rows: Iterable[Json]) -> None:
-    names = list(dict.fromkeys(columns))
+def _write_csv(path: Path, rows: Sequence[Json]) -> None:
+    """A cell is empty where a row lacks a key that another has."""
+    names = list(dict.fromkeys(chain.from_iterable(rows)))
     with store.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_inert, names))
@@ -52,8 +54,12 @@ def _latex(board: Board) -> str:
 
 
 def write_tables(boards: Sequence[Board], folder: Path) -> None:
-    rows = [{"label": entry.label} | entry.row for board in boards for entry in board.entries]
-    _write_csv(folder / "leaderboard.csv", (key for row in rows for key in row), rows)
+    rows = [
+        {"label": entry.label} | entry.row | {"language": entry.first.testset["language"]}
+        for board in boards
+        for entry in board.entries
+    ]
+    _write_csv(folder / "leaderboard.csv", rows)
     store.write(
         folder / "leaderboard.tex", "\n\n".join(["% Needs booktabs and graphicx.", *map(_latex, boards)]) + "\n"
     )
@@ -71,8 +77,5 @@ def write_tables(boards: Sequence[Board], folder: Path) -> None:
 
 def write_utterances(scored: Sequence[Result], out: Path) -> None:
     settings = [results.setting(result) for result in scored]
-    columns = (
-        key for setting, result in zip(settings, scored, strict=True) for key in setting | max(result.rows, key=len)
-    )
-    rows = (setting | row for setting, result in zip(settings, scored, strict=True) for row in result.rows)
-    _write_csv(out / "utterances.csv", columns, rows)
+    rows = [setting | row for setting, result in zip(settings, scored, strict=True) for row in result.rows]
+    _write_csv(out / "utterances.csv", rows)

@@ -38,7 +38,9 @@ def _heard(result: Result, row: Json) -> list[list[str]]:
         return []
     language = result.testset["language"]
     protocol = "seedtts" if result.judges["wer"]["judge"].endswith("seedtts protocol") else "f5"
-    found, gap = wer.align(row["text"], row["transcript"], language, protocol), "" if language == "zh" else " "
+    # A row without this key was scored exactly as the papers' scripts do.
+    found = wer.align(row["text"], row["transcript"], language, protocol, published=row.get("published", True))
+    gap = "" if language == "zh" else " "
     return [
         [
             part.type,
@@ -64,7 +66,9 @@ def _content(board: Board, out: Path) -> Json:
             row = entry.first.rows[at]
             scores = [round(float(entry.figures[metric].values[0, at]), 4) for metric in board.metrics]
             heard = {"heard": _heard(entry.first, row)} if "transcript" in row and "words" in row else {}
-            cells.append(_clip(row, folder) | {"scores": scores, "silent": row["silent"]} | heard)
+            cells.append(
+                _clip(row, folder) | {"scores": scores, "silent": row["silent"], "failure": row.get("failure")} | heard
+            )
         rows.append({key: case[key] for key in ("id", "speaker", "text")} | {"cells": cells})
     return {
         "columns": [{"label": name.capitalize()} for name in own]
@@ -86,7 +90,7 @@ def write(boards: Sequence[Board], out: Path) -> None:
         remarks = notes.caveats(board)
         if len(board.entries) > MOST_COLUMNS:
             remarks.append(
-                f"Of {len(board.entries)} rows, {MOST_COLUMNS} are here: each system's best, then the next best."
+                f"Shown are {MOST_COLUMNS} of {len(board.entries)} rows: each system's best, then the next best."
             )
         if any(len(entry.results) > 1 for entry in board.entries):
             remarks.append("The clips and scores here are those of each row's first seed.")

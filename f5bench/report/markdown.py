@@ -31,7 +31,8 @@ def _section(board: Board, pictures: dict[str, str]) -> list[str]:
     if errors := tables.errors(board):
         meaning = (
             "Pooled, substituted, deleted and inserted are shares of all reference words. Numbers normalised is the "
-            "mean rate when 25 equals twenty-five. An utterance has failed if it is silent or its rate is over 50%."
+            'mean rate when "25" and "twenty-five" count as the same. An utterance has failed if it is silent or its '
+            "error rate is over 50%."
         )
         parts += ["## Errors", _table(errors), meaning]
     if verdicts := cheapest.verdicts(board):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import count, cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _KINDS = ("nfe", "speed", "updates")
 _MOST_IN_LEGEND = 70  # as many as there are pairs of colour and marker
 _MOST_WITH_INTERVALS = 8
-_STAMP = "f5bench"
+_STAMP, _NAME = "f5bench", "f5bench file"  # keys of a picture's metadata
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ def _series(board: Board, x: str, name: Callable[[Entry], str], least: int) -> d
 
 def _plots(board: Board) -> list[Plot]:
     def across_steps(entry: Entry) -> str:
-        return f"{entry.first.system} sway {entry.row['sway']:g} {entry.setting(leave_out=('nfe', 'sway'))}"
+        sway = f"sway {entry.row['sway']:g}" if entry.first.sampling else ""
+        return f"{entry.first.system} {sway} {entry.setting(leave_out=('nfe', 'sway'))}"
 
     def across_updates(entry: Entry) -> str:
         return f"{re.sub(r'@[0-9]+', '', entry.first.system)} {entry.setting()}"
@@ -67,26 +69,36 @@ def _plots(board: Board) -> list[Plot]:
 
 def draw(boards: Sequence[Board], folder: Path) -> list[dict[str, str]]:
     """For each board, its pictures' paths within `folder`, with their captions."""
-    (folder / "plots").mkdir(parents=True, exist_ok=True)
+    plots = folder / "plots"
+    plots.mkdir(parents=True, exist_ok=True)
+    usual = {f"{store.slug(board.name)}-{kind}.png" for board in boards for kind in _KINDS}
+    ours = {file: drawn for file in plots.glob("*.png") if (drawn := _stamp_of(file, usual))}
     pictures: list[dict[str, str]] = []
     for board in boards:
-        files = {f"plots/{store.slug(board.name)}-{plot.kind}.png": plot for plot in _plots(board)}
+        pictures.append({})
         stamp = store.fingerprint(board.name, [entry.row for entry in board.entries], store.digest(Path(__file__)))
-        for file, plot in files.items():
-            if _stamp_of(folder / file) != stamp:  # matplotlib takes a second to start
-                _draw(board, plot, folder / file, stamp)
-        pictures.append({file: plot.caption for file, plot in files.items()})
-    for old in (old for kind in _KINDS for old in folder.glob(f"plots/*-{kind}.png")):
-        if _stamp_of(old) and not any(f"plots/{old.name}" in own for own in pictures):
-            old.unlink()
+        for plot in _plots(board):
+            # If a user's own file has the name, the plot gets a numbered one.
+            files = (plots / f"{store.slug(board.name)}-{plot.kind}{f'-{n}' * (n > 1)}.png" for n in count(1))
+            file = next(file for file in files if file in ours or not os.path.lexists(file))
+            if ours.pop(file, None) != stamp:  # matplotlib takes a second to start
+                _draw(board, plot, file, stamp)
+            pictures[-1][f"plots/{file.name}"] = plot.caption
+    for stale in ours:
+        stale.unlink()
     return pictures
 
 
-def _stamp_of(file: Path) -> str | None:
+def _stamp_of(file: Path, usual: set[str]) -> str | None:
+    """What f5bench drew the picture from. None for a user's file, which includes a plot kept under another name.
+
+    A plot that does not record its own name is f5bench's if it has one of the `usual` names.
+    """
     try:
         with Image.open(file) as image:
-            return image.info.get(_STAMP)
-    except OSError:
+            named = image.info[_NAME] == file.name if _NAME in image.info else file.name in usual
+            return image.info.get(_STAMP) if named else None
+    except (OSError, Image.DecompressionBombError):
         return None
 
 
@@ -103,6 +115,7 @@ def _draw(board: Board, plot: Plot, file: Path, stamp: str) -> None:
         remarks = {"synthetic speech": board.first.testset["synthetic"]}
         remarks["not a whole published list"] = not board.first.testset["complete"]
         remarks["clips missing"] = any(entry.missing for entry in board.entries)
+        remarks["these voices only"] = board.entries[0].row["resampled"] == "utterances"
         figure.suptitle(", ".join([f"{plot.caption} on {board.name}", *filter(remarks.get, remarks)]))
         lines = [line for line in panels[0].lines if line.get_gid()]
         if len(lines) <= _MOST_IN_LEGEND:
@@ -111,7 +124,7 @@ def _draw(board: Board, plot: Plot, file: Path, stamp: str) -> None:
             figure.legend(lines, labels, loc="outside lower center", ncols=columns, frameon=False)
         with store.replacing(file) as partial, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-            figure.savefig(partial, format="png", dpi=110, metadata={_STAMP: stamp, "Software": None})
+            figure.savefig(partial, format="png", dpi=110, metadata={_STAMP: stamp, _NAME: file.name, "Software": None})
 
 
 def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
@@ -127,7 +140,8 @@ def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
         if uncrowded and plot.kind == "speed":
             panel.vlines(x, low, high, color=colour, alpha=0.35)
             for entry, point in zip(entries, zip(x, y, strict=True), strict=True):
-                panel.annotate(entry.row["nfe"], point, (5, 3), textcoords="offset points", color=colour, fontsize=8)
+                nfe = entry.row["nfe"] or ""
+                panel.annotate(nfe, point, (5, 3), textcoords="offset points", color=colour, fontsize=8)
         elif uncrowded:
             panel.fill_between(x, low, high, color=colour, alpha=0.1, linewidth=0)
     shown = sorted((entry for entries in plot.series.values() for entry in entries), key=lambda e: e.row[plot.x])
@@ -140,14 +154,16 @@ def _panel(panel: Axes, board: Board, plot: Plot, metric: str) -> None:
     if plot.kind != "updates":
         panel.set_xscale("log")
         panel.xaxis.set_minor_locator(ticker.NullLocator())
-        steps = ticker.FixedLocator(sorted({entry.row["nfe"] for entry in shown}), nbins=10)
+        steps = ticker.FixedLocator(sorted({entry.row["nfe"] for entry in shown} - {None}), nbins=10)
         narrow = shown[-1].row[plot.x] < 8 * shown[0].row[plot.x]
         speeds = ticker.MaxNLocator(5) if narrow else ticker.LogLocator(subs=(1, 2, 5))
         panel.xaxis.set_major_locator(steps if plot.kind == "nfe" else speeds)
         panel.xaxis.set_major_formatter("{x:g}")
     better = "lower" if board.sign(metric) > 0 else "higher"
     panel.set(
-        xlabel=plot.x_title + " (each point with its NFE)" * (uncrowded and plot.kind == "speed"),
+        xlabel=plot.x_title
+        + " (each point with its NFE)"
+        * (uncrowded and plot.kind == "speed" and any(entry.row["nfe"] for entry in shown)),
         ylabel=f"{board.title(metric)}, {better} is better",
     )
     panel.set_title(

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from statistics import fmean
 
 from f5bench import store
 from f5bench.core import Json, Result, Sampling
 from f5bench.report import figures, results
-from f5bench.report.statistics import Bootstrap, Figure
+from f5bench.stats import paired
+from f5bench.stats.intervals import Estimates, Statistic, estimate
 
 AXES = tuple(name for name in results.SAMPLING_KEYS if name != "seed")
 REFERENCES = ("ground-truth", "resynthesis")
@@ -20,7 +22,7 @@ class Entry:
     """One system at one setting, under all its seeds."""
 
     results: list[Result]
-    figures: dict[str, Figure]
+    figures: dict[str, Statistic]
     row: Json  # as `results.table` gives, with `seeds` for `seed`, and ranks
 
     @property
@@ -52,7 +54,7 @@ class Board:
 
     name: str
     entries: list[Entry]
-    resampled: dict[str, Bootstrap]  # for each metric, a figure for each entry
+    estimates: dict[str, Estimates]  # for each metric, a statistic for each entry
     times: Sequence[Json]
 
     @property
@@ -62,6 +64,19 @@ class Board:
     @property
     def metrics(self) -> list[str]:
         return list(self.first.judges)
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for entry in self.entries for result in entry.results]
+
+    @cached_property
+    def speakers(self) -> list[str]:
+        return figures.speakers(*(result.rows for result in self.results))
+
+    @property
+    def fixed_voices(self) -> bool:
+        """The narrower claim is made only if it was asked for with every result."""
+        return all(result.fixed_voices for result in self.results)
 
     def sign(self, metric: str) -> int:
         """Times this, a lower figure is a better one."""
@@ -102,9 +117,12 @@ def _board(name: str, entries: list[Entry], times: Sequence[Json]) -> Board:
     if not board.metrics:
         return board
     keys = [(entry, figure) for entry in entries for figure in entry.figures]
-    everything = figures.resample([entry.figures[figure] for entry, figure in keys], board.first.rows)
+    statistics = [entry.figures[figure] for entry, figure in keys]
+    everything = estimate(statistics, board.speakers, fixed_voices=board.fixed_voices)
+    unit = figures.unit(board.speakers, fixed_voices=board.fixed_voices)
     places = {key: at for at, key in enumerate(keys)}
     for entry in entries:
+        entry.row["resampled"] = unit
         entry.row.update(figures.with_intervals(entry.figures, everything[[places[entry, f] for f in entry.figures]]))
 
     def place(entry: Entry) -> list[float]:
@@ -115,9 +133,9 @@ def _board(name: str, entries: list[Entry], times: Sequence[Json]) -> Board:
     entries[:] = sorted(entries, key=place)
     ranked = [at for at, entry in enumerate(entries) if not entry.is_reference]
     for metric in board.metrics:
-        board.resampled[metric] = everything[[places[entry, metric] for entry in entries]]
+        board.estimates[metric] = everything[[places[entry, metric] for entry in entries]]
         if len(ranked) > 1:
-            ranks = board.resampled[metric][ranked].ranks(higher_is_better=board.sign(metric) < 0)
+            ranks = paired.ranks(board.estimates[metric][ranked], higher_is_better=board.sign(metric) < 0)
             for at, rank in zip(ranked, ranks, strict=True):
                 entries[at].row[f"{metric}_rank"] = rank
     return board

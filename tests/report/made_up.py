@@ -1,6 +1,6 @@
 """Results that need no model."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -41,3 +41,20 @@ def result(system="f5", sampling=None, slips=0.2, sim=0.6, cases=200, published=
         counts | figures.summarise(rows, JUDGES),
         {"hardware": [], "replaced_table": False, "published": published, "folder": "out"},
     )
+
+
+def spoken_by(scored, speakers):
+    """The same result with `speakers` speakers, who differ in SIM by up to 0.1."""
+    rows = [
+        row | {"speaker": f"s{at % speakers}", "sim": row["sim"] + 0.1 * (at % speakers) / speakers}
+        for at, row in enumerate(scored.rows)
+    ]
+    return replace(scored, rows=rows)
+
+
+def with_failures(scored, *reasons):
+    """Its first clips have failed. A reason of None leaves out the key, as older results do."""
+    lost = {"audio": None, "digest": None, "sim": 0.0} | asdict(wer.errors(TEXT, "", "en", "f5")) | {"transcript": ""}
+    rows = [row | lost | ({"failure": why} if why else {}) for row, why in zip(scored.rows, reasons, strict=False)]
+    summary = scored.summary | {"scored": len(scored.rows) - len(reasons)}
+    return replace(scored, rows=rows + scored.rows[len(reasons) :], summary=summary)

@@ -6,7 +6,7 @@ import pytest
 from f5bench.cli import main
 from f5bench.core import Sampling
 from f5bench.report import results
-from tests.report.made_up import JUDGES, result
+from tests.report.made_up import JUDGES, result, spoken_by, with_failures
 
 
 def gate(a, b, *options):
@@ -29,6 +29,48 @@ def test_the_gate_needs_evidence_unless_the_clips_are_the_same(cli):
     assert gate(few, result("b", cases=1)) == 1
     assert gate(result("a", cases=100, slips=0), result("b", cases=100, slips=0, sim=0.9)) == 1
     assert main(["compare", "a", "b", "--gate", "--margin", "wer=3"]) == 0
+
+
+def test_the_gate_allows_no_failed_clip(cli):
+    a, b = result("a", cases=600), result("b", cases=600, slips=0, sim=0.7)
+    assert gate(a, b) == 0
+    assert gate(a, with_failures(b, "a copy of the prompt")) == 1
+    assert "allows no failed clip" in cli.capsys.readouterr().out
+    gate(with_failures(a, None), b)
+    assert not cli.json("compare", "a", "b")[0]["passed"]
+
+
+def test_the_same_clips_pass_only_with_the_same_scores(cli):
+    a = result(cases=600)
+    assert gate(a, replace(a, system="copy")) == 0
+    assert gate(a, replace(a, rows=[row | {"sim": row["sim"] - 0.1} for row in a.rows])) == 1
+
+
+def own_metric(system, scores):
+    scored = result(system, cases=len(scores))
+    rows = [row | {"Clicks": score} for row, score in zip(scored.rows, scores, strict=True)]
+    return replace(scored, rows=rows, judges={"Clicks": {"judge": "mine", "higher_is_better": False}})
+
+
+def test_a_users_metric_passes_only_on_evidence(cli):
+    assert gate(own_metric("a", [0] * 4), own_metric("b", [0] * 4)) == 1
+    assert gate(own_metric("a", [1, 2] * 50), own_metric("b", [0, 1] * 50)) == 0
+    rare = [own_metric(name, [1] + [0] * 99) for name in "ab"]
+    assert [gate(*rare, "--margin", f"Clicks={margin}") for margin in (0.01, 0.1)] == [1, 0]
+    assert gate(rare[0], own_metric("b", [float("nan")] + [0] * 99)) == 2
+
+
+def test_no_results_do_not_pass(cli):
+    assert gate([], []) == 2
+
+
+def test_voices_are_fixed_by_the_option_or_by_both_results(cli):
+    a, b = result("a", cases=600), spoken_by(result("b", cases=600, slips=0), 2)  # B gains 0 or 0.05 of SIM
+    fixed = [replace(one, fixed_voices=True) for one in (a, b)]
+    assert [gate(a, b), gate(fixed[0], b)] == [1, 1]
+    assert "new speakers like these 2" in cli.capsys.readouterr().out
+    assert [gate(a, b, "--fixed-voices"), gate(*fixed)] == [0, 0]
+    assert cli.capsys.readouterr().out.count("only about these 2 voices") == 2
 
 
 def test_a_comparison_says_what_moved_and_what_differs(cli):

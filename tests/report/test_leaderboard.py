@@ -1,16 +1,18 @@
 import csv
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from PIL import Image
 
 from f5bench import report
 from f5bench.core import Sampling
-from f5bench.report import cheapest, exports, markdown, published, standings
-from tests.report.made_up import JUDGES, result
+from f5bench.report import cheapest, exports, markdown, notes, plots, published, standings, tables
+from tests.report.made_up import JUDGES, result, spoken_by, with_failures
 
 
 def board_of(*results, times=()):
@@ -71,6 +73,76 @@ def test_the_cheapest_setting_is_named_only_if_it_is_shown():
     assert verdict(900, 0.5, 0.598, 0.6) == "f5: nfe 8 is the cheapest setting that is shown to be within the margins."
     assert verdict(900, 0.5, 0.59, 0.6).endswith("cannot tell whether nfe 8 would do.")
     assert "the data cannot tell; no setting" in verdict(10, 0.5, 0.598, 0.6)
+
+
+def test_a_setting_with_a_failed_clip_is_never_the_cheapest():
+    cheap, dear = (result(sampling=Sampling(nfe), slips=0, cases=2000) for nfe in (4, 8))
+    assert "nfe 4 is the cheapest" in cheapest.verdicts(board_of(cheap, dear))[1]
+    assert "nfe 8 is the cheapest" in cheapest.verdicts(board_of(with_failures(cheap, "missing"), dear))[1]
+
+
+def test_the_board_states_its_claim():
+    def stated(*scored):
+        board = board_of(*scored)
+        row = board.entries[0].row
+        return " ".join(notes.caveats(board)), row["resampled"], row["sim_high"] - row["sim_low"]
+
+    three = spoken_by(result(), 3)
+    fixed = replace(three, fixed_voices=True)
+    (new_text, new_unit, wide), (fixed_text, fixed_unit, narrow) = stated(three), stated(fixed)
+    assert "about new speakers like these 3" in new_text and "--fixed-voices" in new_text
+    assert "only about these 3 voices" in fixed_text
+    assert (new_unit, fixed_unit) == ("speakers", "utterances")
+    assert wide > 5 * narrow
+    assert "only about this one voice" in stated(spoken_by(result(), 1))[0]
+    assert stated(fixed, replace(three, system="other"))[1] == "speakers"
+
+
+def test_every_format_gives_the_language_the_failures_and_a_low_sample_rate(tmp_path):
+    failing = with_failures(result("a", cases=10), None, "broken", "missing", "missing")
+    narrow = result("b", cases=10)
+    for row, rate in zip(narrow.rows, [8000, 11025, 16000, 24000], strict=False):
+        row["rate"] = rate
+    report.write([failing, narrow], tmp_path, tmp_path, None)
+    for name in ("leaderboard.md", "leaderboard.tex", "listen.html"):
+        text = (tmp_path / name).read_text()
+        assert "The language is English, and intelligibility is the word error rate (WER)." in text
+        assert "a nfe 32 lacks 4 of 10 clips: missing (2); broken (1)." in text
+        assert "16 kHz: 2 of 4 clips of b nfe 32 (as low as 8 kHz)." in text
+    with (tmp_path / "utterances.csv").open() as clips, (tmp_path / "leaderboard.csv").open() as board:
+        rows = list(csv.DictReader(clips))
+        assert {row["language"] for row in csv.DictReader(board)} == {"en"}
+    assert ([row["failure"] for row in rows[:3]], rows[10]["rate"]) == (["", "broken", "missing"], "8000")
+    mandarin = " ".join(notes.caveats(board_of(result(testset={"language": "zh"}))))
+    assert "Mandarin, and intelligibility is the character error rate" in mandarin
+    assert "kHz" not in mandarin
+
+
+@pytest.mark.parametrize("sweep", [(), (4, 8)])
+def test_an_engine_may_be_timed_without_a_sampler(sweep, tmp_path):
+    engines = [result(name, kind="python", cases=20) for name in "ab"]
+    for at, engine in enumerate(engines, 1):
+        engine.summary["rtf"] = at / 4
+    scored = [*engines, *(result(sampling=Sampling(nfe), cases=20) for nfe in sweep)]
+    [board] = report.write(scored, tmp_path, tmp_path, None)
+    header, *rows = tables.main(board)
+    assert {row[0]: row[header.index("Throughput RTF")] for row in rows}["b"] == "0.5"
+    assert (tmp_path / "plots/librispeech_pc-speed.png").is_file()
+    assert "None" not in (tmp_path / "leaderboard.md").read_text()
+
+
+def test_a_users_picture_is_never_replaced_or_removed(tmp_path):
+    boards = standings.boards([result(sampling=Sampling(nfe), cases=20) for nfe in (4, 8)])
+    mine, copy = tmp_path / "plots/librispeech_pc-nfe.png", tmp_path / "plots/best-speed.png"
+    mine.parent.mkdir()
+    Image.new("RGB", (2, 2)).save(mine)
+    before = mine.read_bytes()
+    [pictures] = plots.draw(boards, tmp_path)
+    assert list(pictures) == ["plots/librispeech_pc-nfe-2.png", "plots/librispeech_pc-speed.png"]
+    shutil.copy(tmp_path / "plots/librispeech_pc-speed.png", copy)
+    assert plots.draw(boards, tmp_path) == [pictures]
+    plots.draw([], tmp_path)
+    assert (set(mine.parent.iterdir()), mine.read_bytes()) == ({mine, copy}, before)
 
 
 def test_plots_follow_the_sweep(tmp_path):
