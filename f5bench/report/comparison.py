@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from f5bench.core import InputError, Json, check_name
+from f5bench.core import InputError, Json, Result, check_name
 from f5bench.report import figures, results, standings
 from f5bench.report.standings import Entry
 from f5bench.stats import gate, paired
@@ -17,28 +17,53 @@ MARGINS = {"wer": 1.0, "sim": 0.01, "utmos": 0.05, "dnsmos": 0.05}
 FAILURE_LOSSES = {"wer": 100.0, "sim": 0.5, "utmos": 2.0, "dnsmos": 2.0}  # of an utterance that fails completely
 _MOVED = 5
 _INCIDENTAL = ("folder", "basis")  # of a result's environment
+_Entries = dict[tuple[str, str], Entry]  # by leaderboard and label
 
 
 def describe(margins: dict[str, float]) -> str:
     return " and ".join(f"{size:g} {'point ' * (name == 'wer')}of {name.upper()}" for name, size in margins.items())
 
 
-def _candidates(out: Path, label: str | None) -> dict[tuple[str, str], Entry]:
-    """By test set and label. Reference rows count only if they are picked, or alone."""
-    entries = {(b.name, entry.label): entry for b in standings.boards(results.load(out)) for entry in b.entries}
-    if not entries:
+def _entries(scored: list[Result], out: Path) -> _Entries:
+    if not scored:
         raise InputError(f"{out} holds no results to compare")
-    if label is None:
+    return {(board.name, entry.label): entry for board in standings.boards(scored) for entry in board.entries}
+
+
+def _picked(entries: _Entries, pick: str | None) -> _Entries:
+    """Those of a system's name or a row's label. Reference rows count only if they are picked, or alone."""
+    if pick is None:
         return {key: entry for key, entry in entries.items() if not entry.is_reference} or entries
-    systems = {key: entry for key, entry in entries.items() if entry.first.system == label}
-    if not systems:
-        check_name(f"result in {out}", label, dict.fromkeys(key[1] for key in entries))
-    return systems or {key: entry for key, entry in entries.items() if key[1] == label}
+    systems = {key: entry for key, entry in entries.items() if entry.first.system == pick}
+    return systems or {key: entry for key, entry in entries.items() if entry.label == pick}
+
+
+def _comparable(entries: _Entries, others: _Entries) -> _Entries:
+    """Those of `entries` that have the cases and judges of any of `others`."""
+    wanted = [(other.first.testset["digest"], other.first.judges) for other in others.values()]
+    return {key: one for key, one in entries.items() if (one.first.testset["digest"], one.first.judges) in wanted}
+
+
+def _among_all(out: Path, pick: str, others: _Entries) -> _Entries:
+    """The pick among all stored results. It may be on several leaderboards, so `others` narrow it where they can."""
+    entries = _entries(results.load_all(out), out)
+    if not (found := _picked(entries, pick)):
+        check_name(f"result in {out}", pick, dict.fromkeys(entry.label for entry in entries.values()))
+    return _comparable(found, others) or found
 
 
 def pairs(a: Path, b: Path, pick_a: str | None = None, pick_b: str | None = None) -> list[tuple[Entry, Entry]]:
-    """One pair for each test set, or for each setting where the two folders hold the same sweep."""
-    ones, others = _candidates(a, pick_a), _candidates(b, pick_b)
+    """One pair for each test set, or for each setting where the two folders hold the same sweep.
+
+    The results are those that were last asked for. A pick that fits none of them is looked up among all stored ones.
+    """
+    ones, others = (_picked(_entries(results.load(out), out), pick) for out, pick in ((a, pick_a), (b, pick_b)))
+    if pick_a is not None and not ones:
+        ones = _among_all(a, pick_a, others)
+    if pick_b is not None and not _comparable(others, ones):
+        others = _among_all(b, pick_b, ones)
+    if pick_a is not None:
+        ones = _comparable(ones, others) or _among_all(a, pick_a, others)
     if len(ones) == len(others) == 1:
         return [(*ones.values(), *others.values())]  # type: ignore[list-item]
     for length in (1, 2):

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from f5bench.cli import main
-from f5bench.core import Sampling
-from f5bench.report import results
+from f5bench.core import InputError, Sampling
+from f5bench.report import results, standings
 from tests.report.made_up import JUDGES, result, spoken_by, with_failures
 
 
@@ -57,7 +57,12 @@ def test_a_users_metric_passes_only_on_evidence(cli):
     assert gate(own_metric("a", [1, 2] * 50), own_metric("b", [0, 1] * 50)) == 0
     rare = [own_metric(name, [1] + [0] * 99) for name in "ab"]
     assert [gate(*rare, "--margin", f"Clicks={margin}") for margin in (0.01, 0.1)] == [1, 0]
-    assert gate(rare[0], own_metric("b", [float("nan")] + [0] * 99)) == 2
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), None])
+def test_a_score_that_is_no_number_is_refused(value):
+    with pytest.raises(InputError, match="Clicks has no value for case-1"):
+        standings.boards([own_metric("b", [0, value])])
 
 
 def test_no_results_do_not_pass(cli):
@@ -83,6 +88,22 @@ def test_a_comparison_says_what_moved_and_what_differs(cli):
     assert -0.11 < sim["difference_low"] < sim["difference"] < sim["difference_high"] < -0.09
     assert found["provenance"] == {"nfe": {"a": 32, "b": 8}, "precision": {"a": None, "b": "int8"}}
     assert "A is better" in cli("compare", "a", "b").out
+
+
+def test_any_stored_result_can_be_picked(cli):
+    old, new = (result("model", update=update, cases=20) for update in (100, 200))
+    for scored in (result("first", cases=10, testset={"digest": "1"}), result("first", cases=20), old, new):
+        results.save([scored], Path("out"), None)
+
+    def compared(*picks):
+        [found] = cli.json("compare", "out", "out", *picks)
+        return found["a"], found["b"], found["utterances"]
+
+    assert compared() == compared("--pick-a", "model") == ("model nfe 32", "model nfe 32", 20)
+    assert compared("--pick-a", "first") == ("first nfe 32", "model nfe 32", 20)
+    assert compared("--pick-b", "model@100") == ("model nfe 32", "model@100 nfe 32", 20)
+    assert compared("--pick-a", "first", "--pick-b", "model@100") == ("first nfe 32", "model@100 nfe 32", 20)
+    assert "model@200 nfe 32" in cli.error("compare", "out", "out", "--pick-a", "second")
 
 
 def test_sweeps_are_paired_by_setting_or_picked(cli):
