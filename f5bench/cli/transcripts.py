@@ -1,5 +1,6 @@
 """`wer`."""
 
+import json
 import logging
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from f5bench import store
 from f5bench.cli.output import print_json, print_table
 from f5bench.core import PROTOCOLS, InputError, Json, check_name
 from f5bench.metrics import wer
+from f5bench.testsets.lists import check_whole
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,7 @@ def _scored(line: str, protocol: str) -> Json:
     row = store.json_row(line)
     if lacking := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
         raise InputError(f"a row needs {lacking[0]}, as text")
+    check_whole("the row", json.dumps(row, ensure_ascii=False))
     if max(len(row[key]) for key in _FIELDS) > _MOST_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {_MOST_CHARACTERS} characters")
     found = wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol, published=True)

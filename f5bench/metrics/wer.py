@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass
 
 import jiwer
+import regex
 from whisper_normalizer.english import EnglishNumberNormalizer
 from zhon.hanzi import punctuation as hanzi_punctuation
 
@@ -15,6 +16,12 @@ from f5bench.core import LANGUAGES, PROTOCOLS, check_name
 
 _PUNCTUATION = hanzi_punctuation + string.punctuation
 _DELETED = {"f5": str.maketrans("", "", _PUNCTUATION), "seedtts": str.maketrans("", "", _PUNCTUATION.replace("'", ""))}
+_TYPED = str.maketrans(
+    dict.fromkeys("‘’‚‛ʼʻ′´", "'") | {"″": '"', "−": "-", "æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe"}
+)
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_DASH = regex.compile(r"\p{Dash}")
+_RARE_MARK = regex.compile(r"[^\P{Punctuation}\p{ASCII}]")
 _TO_DIGITS = EnglishNumberNormalizer()
 _TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
 
@@ -29,7 +36,16 @@ class Errors:
 
 
 def _plain(text: str, language: str) -> str:
-    return unicodedata.normalize("NFKC", text).replace("’", "'")
+    """One spelling for all the ways to type or encode a text. Each mark becomes one that the protocols know."""
+    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text).translate(_TYPED))
+    text = re.sub(r"\s", " ", text).replace("⁄", "/")
+    if language != "zh":
+        return _RARE_MARK.sub('"', _DASH.sub("-", text))
+    import zhconv
+
+    # The first conversion is of characters alone, so that a word of Taiwan is not replaced by one that was not said.
+    text = zhconv.convert(zhconv.convert(text.replace(" ", ""), "zh-hans"), "zh-cn")
+    return _RARE_MARK.sub('"', text).replace("'", '"').replace("°C", "℃").lower()
 
 
 def normalise(text: str, language: str, protocol: str) -> str:
@@ -41,11 +57,12 @@ def normalise(text: str, language: str, protocol: str) -> str:
 def align(
     reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False
 ) -> jiwer.WordOutput:
+    """`published` is exactly what the papers' scripts do. Otherwise it does not matter how either text was typed."""
     check_name("language", language, LANGUAGES)
     check_name("protocol", protocol, PROTOCOLS)
     if not published:
         reference, hypothesis = _plain(reference, language), _plain(hypothesis, language)
-    if language == "zh":
+    elif language == "zh":
         import zhconv
 
         hypothesis = zhconv.convert(hypothesis, "zh-cn")
@@ -78,5 +95,6 @@ def number_normalised(
     reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False
 ) -> float | None:
     """The rate when "25" and "twenty-five" are the same."""
-    alike = (_numbers_alike(text, language, protocol) for text in (reference, hypothesis))
+    texts = (text if published else _plain(text, language) for text in (reference, hypothesis))
+    alike = (_numbers_alike(text, language, protocol) for text in texts)
     return errors(next(alike), next(alike), language, protocol, published=published).wer

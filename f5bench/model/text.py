@@ -6,12 +6,24 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import regex
+
 from f5bench import store
 from f5bench.core import InputError
 
 PAUSE = ","
 LETTERS = (" ", PAUSE, "'", *string.ascii_lowercase)  # the vocabulary of the `letters` tokeniser
 _STRAIGHTEN = str.maketrans(";“”‘’", ",\"\"''")
+
+
+def composed(text: str) -> str:
+    """A letter and its accents as one character, where Unicode has one.
+
+    Unlike NFC, this neither splits a character nor reorders marks, so composed text keeps upstream's tokens.
+    """
+    if unicodedata.is_normalized("NFC", text):
+        return text
+    return regex.sub(r"\X", lambda letter: min(letter[0], unicodedata.normalize("NFC", letter[0]), key=len), text)
 
 
 def _is_han(character: str) -> bool:
@@ -36,7 +48,7 @@ def pinyin(text: str) -> list[str]:
     import rjieba
 
     tokens: list[str] = []
-    for word in rjieba.cut(text.translate(_STRAIGHTEN)):
+    for word in rjieba.cut(composed(text).translate(_STRAIGHTEN)):
         if word.isascii():
             if len(word) > 1 and tokens and tokens[-1] not in (" ", ":", "'", '"'):
                 tokens.append(" ")
@@ -56,7 +68,16 @@ def letters(text: str) -> list[str]:
     return list(re.sub(r"[\s-]+", " ", text))
 
 
-TOKENISERS: dict[str, Callable[[str], list[str]]] = {"pinyin": pinyin, "char": list, "letters": letters}
+def characters(text: str) -> list[str]:
+    return list(composed(text))
+
+
+TOKENISERS: dict[str, Callable[[str], list[str]]] = {"pinyin": pinyin, "char": characters, "letters": letters}
+
+
+def _filled_length(lines: Sequence[str]) -> int:
+    """How many lines there are before the blank ones at the end. A single space is a token."""
+    return max(count for count, line in enumerate(lines, 1) if line == " " or line.strip(" "))
 
 
 class Vocabulary:
@@ -71,10 +92,25 @@ class Vocabulary:
 
     def ids(self, tokens: Sequence[str]) -> list[int]:
         """An unknown token reads as a space, as it did when the published models were trained."""
-        return [self._ids.get(token, 1) for token in tokens]
+        return [self._ids.get(part, 1) for token in tokens for part in self._parts(token)]
 
     def unknown(self, tokens: Sequence[str]) -> list[str]:
-        return [token for token in tokens if token not in self._ids]
+        return [token for token in tokens if self._parts(token)[0] not in self._ids]
+
+    def _parts(self, token: str) -> list[str]:
+        """A vocabulary that was made from decomposed text has a letter and its accents in place of the whole."""
+        if token in self._ids or len(token) != 1:
+            return [token]
+        parts = list(unicodedata.normalize("NFD", token))
+        return parts if all(part in self._ids for part in parts) else [token]
+
+    def fitted(self, size: int) -> "Vocabulary":
+        """The reading of the file that suits a checkpoint with `size` tokens, if there is one.
+
+        The blank lines at the end may have been added after training, and upstream counts a repeated line once.
+        """
+        sizes = (_filled_length(self.tokens), len(self._ids))
+        return Vocabulary(self.tokens[:size]) if size in sizes else self
 
     def extended(self, tokens: Iterable[str]) -> "Vocabulary":
         return Vocabulary([*self.tokens, *sorted(set(tokens) - set(self.tokens))])
@@ -84,10 +120,9 @@ class Vocabulary:
 
     @classmethod
     def read(cls, path: Path) -> "Vocabulary":
-        """One token a line. Only line endings are removed, since white space can be a token."""
-        tokens = re.sub(r"(?m)^ {2,}$", "", store.read_text(path)).rstrip("\n").split("\n")
-        if tokens[0] != " ":
+        """One token a line, as upstream reads it: white space can be a token, and so can an empty line."""
+        lines = store.read_text(path).removesuffix("\n").split("\n")
+        if lines[0] != " ":
             raise InputError(f"{path}: the first line of a vocabulary must be exactly one space")
-        if "" in tokens:
-            raise InputError(f"{path}, line {tokens.index('') + 1}: an empty line would shift every later token's id")
-        return cls(tokens)
+        end = _filled_length(lines)
+        return cls([*lines[:end], *(blank for blank in dict.fromkeys(lines[end:]) if blank not in lines[:end])])

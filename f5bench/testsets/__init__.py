@@ -1,12 +1,13 @@
 """Test sets by name, or from a user's list."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from f5bench import audio, store
 from f5bench.config.evaluation import Cases
 from f5bench.core import Case, InputError, TestSet, refuse
+from f5bench.language import name as language_name
+from f5bench.language import of_list
 from f5bench.testsets.named import LANGUAGES, TEST_SETS, check_exists, listed, mini, needed_downloads
 
 __all__ = ["TEST_SETS", "check_exists", "language", "listed", "load", "mini", "needed_downloads"]
@@ -15,9 +16,19 @@ _LEAST_PROMPT_SECONDS = 0.25
 
 
 def language(wanted: Cases, cases: Sequence[Case] = ()) -> str:
-    """Needs no download."""
-    known = wanted.lang or LANGUAGES.get(wanted.name)
-    return known or _language(cases or listed(wanted.name, wanted.data_root).cases[: wanted.limit])
+    """Of the whole list, whatever the limit; `cases` saves reading it again. Needs no download."""
+    if known := LANGUAGES.get(wanted.name):
+        if wanted.lang not in (None, known):
+            raise InputError(f"{wanted.name} is in {language_name(known)}, so leave out --lang {wanted.lang}")
+        return known
+    if wanted.lang:
+        return wanted.lang
+    cases = cases or listed(wanted.name, wanted.data_root).cases
+    has_letters = any(character.isalpha() for case in cases for character in case.text)
+    try:  # digits alone are said in the language of their prompt
+        return of_list({case.id: case.text if has_letters else case.prompt_text or "" for case in cases})
+    except InputError as error:
+        raise InputError(f"{wanted.name}: {error}") from error
 
 
 def load(wanted: Cases, *, recordings: bool = False) -> TestSet:
@@ -32,7 +43,9 @@ def load(wanted: Cases, *, recordings: bool = False) -> TestSet:
         [(case.id, case.text, case.prompt_text, case.prompt_audio and digests[case.prompt_audio]) for case in cases]
     )
     complete = whole.complete and len(cases) == len(whole.cases)
-    return TestSet(Path(wanted.name).name, language(wanted, cases), cases, digests, digest, complete, whole.synthetic)
+    return TestSet(
+        Path(wanted.name).name, language(wanted, whole.cases), cases, digests, digest, complete, whole.synthetic
+    )
 
 
 def _fault(prompt: Path) -> str | None:
@@ -43,22 +56,3 @@ def _fault(prompt: Path) -> str | None:
     if clip.seconds < _LEAST_PROMPT_SECONDS:
         return f"{prompt} lasts {clip.seconds:.2f} s, and a prompt needs {_LEAST_PROMPT_SECONDS}"
     return f"{prompt} is silent" if audio.is_silent(clip) else None
-
-
-def is_mandarin(text: str) -> bool:
-    return bool(re.search(r"[\u3400-\u9fff]", text))
-
-
-def _language(cases: Sequence[Case]) -> str:
-    mandarin = [case for case in cases if is_mandarin(case.text)]
-    if len(mandarin) == len(cases):
-        return "zh"
-    if mandarin:
-        raise InputError(
-            f"{len(mandarin)} of the {len(cases)} texts, such as that of {mandarin[0].id}, are in Mandarin: "
-            "split the list by language, or give --lang"
-        )
-    letters = [character for case in cases for character in case.text if character.isalpha()]
-    if sum(map(str.isascii, letters)) < len(letters) / 2:
-        raise InputError("the texts are neither English nor Mandarin, the two languages that the protocols define")
-    return "en"

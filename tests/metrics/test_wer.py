@@ -1,5 +1,6 @@
 import json
 import os
+import string
 import subprocess
 import sys
 from pathlib import Path
@@ -53,6 +54,7 @@ def test_json_is_utf8_in_any_locale():
         ("{", "line 2"),
         ("[", "each line holds one"),
         ('{"lang": "en"}', "needs reference"),
+        ('{"lang": "en", "reference": "a \\ud83d", "hypothesis": "a"}', "half of a character"),
         ('{"lang":"fr","reference":"","hypothesis":""}', "en, zh"),
     ],
 )
@@ -78,3 +80,39 @@ def test_numbers_can_be_normalised(language, written, said):
 def test_normalising_numbers_changes_nothing_else():
     pair = "A well-known baker's shop, Mr. Grey.", "a well known bakers shop mister grey", "en"
     assert all(wer.number_normalised(*pair, name) == wer.errors(*pair, name).wer > 0 for name in ("f5", "seedtts"))
+
+
+@pytest.mark.parametrize("protocol", ["f5", "seedtts"])
+@pytest.mark.parametrize(
+    ("language", "plain", "typed"),
+    [
+        ("en", "I don't think it's so, isn't it?", "I don’t think itʼs so, isn´t it?"),
+        ("en", "\"Say 'no' twice.\"", "«Say ‘no’ twice.»"),
+        ("en", "A café", "A cafe\u0301"),
+        ("en", "The first oeuvre, 25 in all", "Ｔｈｅ ﬁrst œuvre， ２５ in all"),
+        ("en", "Twenty-five - or so... well--no", "Twenty\u2011five \u2012 or so… well\u2015no"),
+        ("en", "A wonderful day out", "\ufeffA won\u00adder\u200bful\u00a0day\u2060\tout"),
+        ("zh", "这个软体很难学，头发乱了。", "這個軟體很難學，頭髮亂了。"),
+        ("zh", "他看着计程车", "他看著計程車"),
+        ("zh", "请打开wifi,说“好”25次", "请 打开\u3000ＷiFi，说'好'２５次\u200b"),
+    ],
+)
+def test_a_text_scores_alike_however_it_is_typed(language, plain, typed, protocol):
+    for pair in ((typed, plain), (plain, typed)):
+        assert wer.errors(*pair, language, protocol).wer == wer.number_normalised(*pair, language, protocol) == 0
+    misheard = plain[:-3]
+    assert wer.errors(typed, misheard, language, protocol) == wer.errors(plain, misheard, language, protocol)
+    assert wer.errors(typed, misheard, language, protocol).wer > 0
+
+
+def test_published_text_is_scored_as_it_was_typed():
+    assert wer.errors("I don’t go", "I don't go", "en", "seedtts", published=True).wer == 1 / 3
+    assert wer.errors("這個好", "這個好", "zh", "f5", published=True).wer == 2 / 3
+
+
+@given(st.data(), st.sampled_from(["f5", "seedtts"]), st.sampled_from(["en", "zh"]))
+def test_plain_text_scores_as_in_the_papers_scripts(data, protocol, language):
+    alphabet = {"en": "abAB15 " + string.punctuation, "zh": "今天气很好后面发干25℃，。！？、“”‘’《》—…·"}[language]
+    texts = [data.draw(st.text(alphabet, max_size=12)) for _ in range(2)]
+    for score in (wer.errors, wer.number_normalised):
+        assert score(*texts, language, protocol) == score(*texts, language, protocol, published=True)

@@ -181,15 +181,27 @@ def test_every_bad_prompt_is_found_at_once(tmp_path):
         load(tmp_path, *(f"{name}|Hi.|{name}.wav|One" for name in ("silent", "short", "text", "absent")))
 
 
-def test_the_language_follows_from_the_text_unless_it_is_unclear(tmp_path):
+def test_the_language_is_that_of_the_whole_list(tmp_path):
+    german = ["a|Hotel", "b|Der Zug fährt heute später, weil es über Nacht geschneit hat."]
+    assert load(tmp_path, *german, limit=1).language == "de"
+    assert testsets.language(Cases(str(tmp_path / "list.lst"), limit=1)) == "de"
+    mixed = ["a|请打开wifi", "b|Open it"]
+    assert load(tmp_path, *mixed, lang="zh").language == "zh"
+    with pytest.raises(InputError, match=r"(?s)list.lst: .*give --lang.*b \(English\)"):
+        load(tmp_path, *mixed, limit=1)
+
+
+def test_digits_alone_are_in_the_language_of_their_prompt(tmp_path):
     write_tone(tmp_path / "p.wav")
-    mandarin, english = "a|你好|p.wav|请打开wifi", "b|Hi|p.wav|Open it"
-    assert (load(tmp_path, mandarin).language, load(tmp_path, english).language) == ("zh", "en")
-    assert load(tmp_path, mandarin, english, lang="zh").language == "zh"
+    assert load(tmp_path, "a|今天天气很好|p.wav|2024").language == "zh"
     with pytest.raises(InputError, match="give --lang"):
-        load(tmp_path, mandarin, english)
-    with pytest.raises(InputError, match="neither English nor Mandarin"):
-        load(tmp_path, "a|Hi|p.wav|Открой окно")
+        load(tmp_path, "a|2024")
+
+
+def test_a_named_set_has_its_own_language():
+    assert testsets.language(Cases("mini", lang="en")) == "en"
+    with pytest.raises(InputError, match="mini is in English"):
+        testsets.language(Cases("mini", lang="zh"))
 
 
 def test_mini_is_complete_only_when_whole():
