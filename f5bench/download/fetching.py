@@ -120,7 +120,7 @@ def _announce(files: Sequence[File], archives: Sequence[File] = ()) -> None:
 
 
 def _amount(size: int) -> str:
-    return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{size / 1e6:.1f} MB"
+    return f"{size / 1e9:.1f} GB" if size >= 1e8 else f"{max(size / 1e6, 0.1):.1f} MB"
 
 
 def _lock(name: str) -> FileLock:
