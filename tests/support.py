@@ -72,7 +72,7 @@ def speak(variant, folder, batches, precision="fp32", *, compiled=False, device=
     """The mels of three utterances of unequal length, in `batches` of their numbers."""
     card = tiny_card(variant, folder)
     model = Synthesiser(checkpoint.load(card).network, card.vocabulary, torch.device(device), precision)
-    model.compiled = compiled
+    model.choose_route(compiled=compiled, must_compile=True)
     voice = audio.read(inputs.PROMPT)
     prompts = [model.prompt(Audio(voice.samples[:size], voice.rate), "My brother") for size in (9000, 16000, 12000)]
     items = [

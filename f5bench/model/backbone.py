@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from f5bench.model.arch import Architecture
 from f5bench.model.durations import Durations, lay
+from f5bench.model.kernels import Mask
 from f5bench.model.layers import ConvPositions, Rotary, TimeEmbedding, within
 from f5bench.model.text_encoder import FILLER, TextEncoder
 
@@ -49,7 +50,8 @@ class Context:
     offset: Tensor  # its share of the input projection
     valid: Tensor | None  # None when nothing is padding
     turns: Tensor
-    text: tuple[Tensor, Tensor] | None = None  # for a backbone that keeps text apart from frames: states and validity
+    mask: Mask  # for attention, over all that the blocks see: the frames, and any time or text beside them
+    text: Tensor | None = None  # for a backbone that keeps text apart from frames
 
 
 class Backbone(nn.Module):
@@ -79,7 +81,8 @@ class Backbone(nn.Module):
     def _context(self, given: Given, known: Tensor, turns: Tensor) -> Context:
         valid = within(given.frames, known.shape[1])
         offset = F.linear(known, self.input.weight[:, self.arch.mel.bands :], self.input.bias).float()
-        return Context(offset, None if valid.all() else valid, turns)
+        mask = None if valid.all() else valid
+        return Context(offset, mask, turns, mask)
 
     def _text_frames(self, given: Given) -> Tensor:
         size = given.mel.shape[1]

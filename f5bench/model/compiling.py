@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from types import MethodType
 
 import torch
 from torch import Tensor, nn
@@ -26,8 +28,10 @@ def fused(network: nn.Module) -> Iterator[None]:
     from torch.fx.experimental import _config as shapes
 
     halves = [(block, name) for block in network.modules() for name in _HALVES if hasattr(block, name)]
+    methods = {getattr(type(block), name) for block, name in halves}
+    compiled = {method: torch.compile(method, dynamic=True, fullgraph=True) for method in methods}
     for block, name in halves:
-        setattr(block, name, torch.compile(getattr(block, name), dynamic=True, fullgraph=True))
+        setattr(block, name, MethodType(compiled[getattr(type(block), name)], block))
     try:
         # Or a length that happened to equal the width would be taken always to do so.
         with _dynamo.config.patch(recompile_limit=_MOST_VARIANTS), shapes.patch(use_duck_shape=False):  # type: ignore[attr-defined]
@@ -40,24 +44,29 @@ def fused(network: nn.Module) -> Iterator[None]:
             delattr(block, name)
 
 
-class Replayed:
-    """A step on a GPU, at one shape. It runs once as it is, is then recorded as a CUDA graph, and is replayed."""
+@cache
+def side_stream(device: torch.device) -> torch.cuda.Stream:
+    """For work beside a solve. There is only one, since PyTorch keeps freed memory for each stream separately."""
+    return torch.cuda.Stream(device, priority=-1)
 
-    def __init__(self, step: Step) -> None:
-        self._step = step
-        self._inputs: list[Tensor] = []
-        self._output: Tensor | None = None
+
+class Replayed:
+    """A step on a GPU, recorded as a CUDA graph at the shapes of `inputs`. Each call replays it."""
+
+    def __init__(self, step: Step, *inputs: Tensor) -> None:
+        self._step = step  # the graph reads its tensors, so they must stay alive
+        self._inputs = [tensor.clone() for tensor in inputs]
         self._graph = torch.cuda.CUDAGraph()
+        stream = side_stream(inputs[0].device)
+        stream.wait_stream(torch.cuda.current_stream(stream.device))
+        with torch.cuda.device(stream.device), torch.cuda.stream(stream):
+            step(*self._inputs)  # compiling and the libraries' first allocations cannot be recorded
+            with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                self._output = step(*self._inputs)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        if not self._inputs:
-            self._inputs = [tensor.clone() for tensor in inputs]
-            return self._step(*self._inputs)
         for kept, tensor in zip(self._inputs, inputs, strict=True):
             kept.copy_(tensor)
-        with torch.cuda.device(inputs[0].device):
-            if self._output is None:
-                with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):
-                    self._output = self._step(*self._inputs)
+        with torch.cuda.device(self._output.device):
             self._graph.replay()
         return self._output.clone()

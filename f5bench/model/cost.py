@@ -19,9 +19,9 @@ def evaluation_flops(arch: Architecture, seconds: float) -> int:
     frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * CHARACTERS_A_SECOND)
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)
-        text = torch.empty(1, tokens, arch.width), torch.empty(1, tokens, dtype=torch.bool)
+        text = torch.empty(1, tokens, arch.width)
         turns = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, 2)
-        context = Context(torch.empty(1, frames, arch.width), None, turns, text)
+        context = Context(torch.empty(1, frames, arch.width), None, turns, None, text)
         modulation = network.modulation(torch.empty(1))
         with FlopCounterMode(display=False) as counter:
             network(torch.empty(1, frames, arch.mel.bands), modulation, context)

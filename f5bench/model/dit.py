@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone, Context
-from f5bench.model.kernels import attend
+from f5bench.model.kernels import Mask, attend
 from f5bench.model.layers import Attention, FeedForward, Modulation, modulated_norm
 
 BLOCK_PARTS = 6  # shift, scale and gate, for attention and then for the feed-forward layer
@@ -18,8 +18,8 @@ class Block(nn.Module):
         self.attention = Attention(arch.width)
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
-    def forward(self, x: Tensor, parts: Tensor, turns: Tensor, valid: Tensor | None) -> Tensor:
-        return self.finish(x, attend(self.begin(x, parts, turns), valid), parts)
+    def forward(self, x: Tensor, parts: Tensor, turns: Tensor, mask: Mask) -> Tensor:
+        return self.finish(x, attend(self.begin(x, parts, turns), mask), parts)
 
     def begin(self, x: Tensor, parts: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         return self.attention.project(modulated_norm(x, parts[:, 0], parts[:, 1]), turns)
@@ -56,5 +56,5 @@ class DiT(ModulatedBackbone):
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         x = self._embed(x, context)
         for block, parts in zip(self.blocks, modulation[:, 2:].split(BLOCK_PARTS, 1), strict=True):
-            x = self._through(block, x, parts, context.turns, context.valid)
+            x = self._through(block, x, parts, context.turns, context.mask)
         return self._velocity(x, modulation)

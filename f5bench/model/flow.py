@@ -1,36 +1,37 @@
-"""Conditional flow matching: the solver and the loss."""
+"""Conditional flow matching: sampling and the loss."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
 
 from f5bench.core import Sampling
-from f5bench.model import compiling
+from f5bench.model import compiling, solvers
 from f5bench.model.backbone import Backbone, Given
+from f5bench.model.kernels import Packing
+
+# A CUDA graph saves only the launching of kernels, and recording it costs a few steps. So it is for a small batch,
+# whose kernels end sooner than the next can be launched, and for a solve of enough evaluations.
+_MOST_REPLAYED_FRAMES = 4096
+LEAST_REPLAYS = 8
 
 
-def integrate(field: Callable[[Tensor, Tensor], Tensor], start: Tensor, sampling: Sampling) -> Tensor:
-    """The state at time 1. Asking for the two ends alone keeps the steps between them out of memory."""
-    grid = torch.tensor(sampling.grid, dtype=torch.float32, device=start.device)
-    options = {"grid_constructor": lambda *_: grid}
-    return odeint(field, start, grid[[0, -1]], method=sampling.solver, options=options)[-1]
+@dataclass(frozen=True)
+class Route:
+    """How a solve is computed. Routes differ by rounding alone."""
+
+    packed: bool = False
+    compiled: bool = False
+    graphs: bool = False
+
+    def __str__(self) -> str:
+        used = {"packed attention": self.packed, "compiled": self.compiled, "CUDA graphs": self.graphs}
+        return ", ".join(name for name in used if used[name]) or "plain route"
 
 
-def evaluation_times(sampling: Sampling) -> Tensor:
-    """The times at which the solver will ask for the velocity, in order."""
-    times = []
-
-    def note(time: Tensor, state: Tensor) -> Tensor:
-        times.append(time)
-        return state
-
-    integrate(note, torch.zeros(()), sampling)
-    return torch.stack(times)
+PLAIN = Route()
 
 
 def _with_unconditional(given: Given) -> Given:
@@ -45,23 +46,30 @@ def _with_unconditional(given: Given) -> Given:
 
 
 @torch.inference_mode()
-def sample(network: Backbone, given: Given, noise: Tensor, sampling: Sampling, *, compiled: bool = False) -> Tensor:
-    """Carry `noise` to mel frames, with both branches of the guidance in one pass."""
+def sample(network: Backbone, given: Given, noise: Tensor, sampling: Sampling, route: Route = PLAIN) -> Tensor:
+    """Carry `noise`, (batch, frame, band), to mel frames, with both branches of the guidance in one pass.
+
+    All that waits for a GPU is done before the first step.
+    """
     guided = sampling.cfg > 0
     context = network.context(_with_unconditional(given) if guided else given)
-    modulations = iter(network.modulation(evaluation_times(sampling).to(noise.device)).split(1))
+    if route.packed and isinstance(context.mask, Tensor):
+        context = replace(context, mask=Packing.of(context.mask))
+    times = solvers.evaluation_times(sampling)
+    modulations = dict(zip(times, network.modulation(torch.tensor(times, device=noise.device)).split(1), strict=True))
     step: compiling.Step = partial(network, context=context)
-    if compiled and noise.is_cuda:
-        step = compiling.Replayed(step)
 
-    def velocity(_: Tensor, x: Tensor) -> Tensor:
+    def velocity(x: Tensor, t: float) -> Tensor:
         if not guided:
-            return step(x, next(modulations))
-        conditional, unconditional = step(x.repeat(2, 1, 1), next(modulations)).chunk(2)
+            return step(x, modulations[t])
+        conditional, unconditional = step(x.repeat(2, 1, 1), modulations[t]).chunk(2)
         return conditional + sampling.cfg * (conditional - unconditional)
 
-    with compiling.fused(network) if compiled else nullcontext():
-        return integrate(velocity, noise, sampling)
+    with compiling.fused(network) if route.compiled else nullcontext():
+        rows, frames, _ = context.offset.shape
+        if route.graphs and rows * frames <= _MOST_REPLAYED_FRAMES and len(times) >= LEAST_REPLAYS:
+            step = compiling.Replayed(step, noise.repeat(1 + guided, 1, 1), modulations[0])
+        return solvers.integrate(velocity, noise, sampling)
 
 
 def loss(network: Backbone, clips: Given, hidden: Tensor, has_speech: Tensor, noise: Tensor, times: Tensor) -> Tensor:

@@ -5,11 +5,14 @@ The choice follows the processor's instructions, never a timing, so that one mac
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from f5bench import hardware
 
@@ -18,6 +21,8 @@ WIDENED = (torch.bfloat16,) * (not hardware.has_bf16()) + (torch.float16,) * (no
 # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. oneDNN uses it.
 ONEDNN_FP32 = hardware.cpu_has("avx512_f") and hardware.cpu_has("sse4a")
 _GELU = math.sqrt(8 / math.pi)
+# Not cuDNN's attention, which recent GPUs prefer: it builds a plan for each new shape, and each batch has a new shape.
+_WITHOUT_PLANS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def _sampling_on_cpu(x: Tensor) -> bool:
@@ -41,14 +46,51 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return product(_linear, x.to(weight.dtype), weight, bias)
 
 
-def attend(qkv: tuple[Tensor, ...], valid: Tensor | None) -> Tensor:
-    """Three of (batch, position, head, channel) to (batch, position, channel). Only `valid` positions are heard.
+@dataclass(frozen=True)
+class Packing:
+    """A padded batch as one row of sequences, for FlashAttention, which takes lengths but no mask.
+
+    Each item's padding stays where it is, as a sequence of its own. So a batch padded on the right needs no copy.
+    """
+
+    bounds: Tensor  # where each sequence starts, and where the last one ends
+    order: tuple[Tensor, Tensor] | None  # indices that move padding to the end of its item, and that move it back
+
+    @classmethod
+    def of(cls, mask: Tensor) -> "Packing":
+        """`mask` is (batch, position), and false for padding."""
+        device, mask = mask.device, mask.cpu()
+        starts = torch.arange(len(mask) + 1) * mask.shape[1]
+        bounds = torch.cat([starts, starts[:-1] + mask.sum(1)]).unique().to(device, torch.int32)
+        order = ((~mask).argsort(dim=1, stable=True) + starts[:-1, None]).flatten()
+        in_place = torch.equal(order, torch.arange(len(order)))
+        return cls(bounds, None if in_place else (order.to(device), order.argsort().to(device)))
+
+    def attend(self, qkv: tuple[Tensor, ...]) -> Tensor:
+        from torch.nn.attention import varlen  # it loads PyTorch's compiler, which takes seconds
+
+        batch, size = qkv[0].shape[:2]
+        query, key, value = (part.flatten(0, 1)[self.order[0] if self.order else ...] for part in qkv)
+        # A window as wide as the longest sequence hides nothing, but it keeps PyTorch from choosing cuDNN.
+        output = varlen.varlen_attn(query, key, value, self.bounds, self.bounds, size, size, window_size=(size, size))
+        assert isinstance(output, Tensor)
+        return output[self.order[1] if self.order else ...].reshape(batch, size, -1)
+
+
+Mask = Tensor | Packing | None  # the positions that may be attended to; None stands for all
+
+
+def attend(qkv: tuple[Tensor, ...], mask: Mask) -> Tensor:
+    """Three of (batch, position, head, channel) to (batch, position, channel).
 
     The fused route keeps its scores in fp32. Plain bf16 products can be quicker, but lose percents on large scores.
     """
-    mask = None if valid is None else valid[:, None, None]
-    heard = product(F.scaled_dot_product_attention, *(part.transpose(1, 2) for part in qkv), attn_mask=mask)
-    return heard.transpose(1, 2).flatten(2)
+    if isinstance(mask, Packing):
+        return mask.attend(qkv)
+    keys = None if mask is None else mask[:, None, None]
+    with sdpa_kernel(_WITHOUT_PLANS) if qkv[0].is_cuda else nullcontext():
+        output = product(F.scaled_dot_product_attention, *(part.transpose(1, 2) for part in qkv), attn_mask=keys)
+    return output.transpose(1, 2).flatten(2)
 
 
 def gelu(x: Tensor) -> Tensor:

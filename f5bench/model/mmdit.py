@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Context, Given
 from f5bench.model.dit import BLOCK_PARTS, Block, ModulatedBackbone
-from f5bench.model.kernels import attend
-from f5bench.model.layers import Attention, Modulation, modulated_norm
+from f5bench.model.kernels import Mask, attend
+from f5bench.model.layers import Attention, Modulation, modulated_norm, within
 from f5bench.model.text_encoder import FILLER, sinusoids
 
 _LAST_POSITION = 1023  # later tokens share its embedding
@@ -34,13 +34,11 @@ class JointBlock(nn.Module):
         self.text = LastTextStream(arch) if last else Block(arch)
         self.text.attention.dropout = nn.Identity()  # upstream has it for the frames alone
 
-    def forward(
-        self, x: Tensor, text: Tensor, parts: Tensor, turns: Tensor, valid: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, text: Tensor, parts: Tensor, turns: Tensor, mask: Mask) -> tuple[Tensor, Tensor]:
         own, texts = parts[:, :BLOCK_PARTS], parts[:, BLOCK_PARTS:]
         sizes = [x.shape[1], text.shape[1]]
         streams = self.audio.begin(x, own, turns[: sizes[0]]), self.text.begin(text, texts, turns[: sizes[1]])
-        heard, read = attend(tuple(torch.cat(pair, 1) for pair in zip(*streams, strict=True)), valid).split(sizes, 1)
+        heard, read = attend(tuple(torch.cat(pair, 1) for pair in zip(*streams, strict=True)), mask).split(sizes, 1)
         x = self.audio.finish(x, heard, own)
         if isinstance(self.text, Block):
             text = self.text.finish(text, read, texts)
@@ -57,13 +55,12 @@ class MMDiT(ModulatedBackbone):
         real = given.ids != FILLER
         positions = torch.arange(tokens, device=real.device).clamp(max=_LAST_POSITION)
         text = self.text.embedding(given.ids * given.has_text[:, None]) + sinusoids(positions, self.arch.width)
-        return replace(self._context(given, given.mel, self.rotary.turns(max(frames, tokens))), text=(text, real))
+        mask = torch.cat([within(given.frames, frames), real], 1)
+        return replace(self._context(given, given.mel, self.rotary.turns(max(frames, tokens))), mask=mask, text=text)
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         assert context.text is not None
-        text, real = context.text
-        valid = torch.cat([real.new_ones(x.shape[:2]) if context.valid is None else context.valid, real], 1)
-        x = self._embed(x, context)
+        x, text = self._embed(x, context), context.text
         for block, parts in zip(self.blocks, modulation[:, 2:].split(2 * BLOCK_PARTS, 1), strict=True):
-            x, text = self._through(block, x, text, parts, context.turns, valid)
+            x, text = self._through(block, x, text, parts, context.turns, context.mask)
         return self._velocity(x, modulation)

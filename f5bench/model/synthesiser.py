@@ -14,6 +14,7 @@ from f5bench.core import Audio, InputError, Sampling
 from f5bench.model import flow, mel, precision, script
 from f5bench.model.backbone import Backbone, Given
 from f5bench.model.durations import PAUSE_ID, TICKS, Durations
+from f5bench.model.routes import Routes
 from f5bench.model.text import TOKENISERS, Vocabulary
 
 _PACE_LIMITS = (0.8, 1.3)  # how far the prompt's pace may shrink or stretch predicted durations
@@ -48,7 +49,15 @@ class Synthesiser:
         precision.lower(network, dtype)
         self.network, self.vocabulary, self.device = network.to(device).eval(), vocabulary, device
         self.arch = network.arch
-        self.compiled = False
+        self.route, self._routes = flow.PLAIN, Routes(self.network, device, dtype)
+
+    @property
+    def compiled(self) -> bool:
+        return self.route.compiled
+
+    def choose_route(self, *, compiled: bool, graphs: bool = True, must_compile: bool = False) -> None:
+        """Leave the plain route. On a GPU a faster one is taken only after it has given the plain route's result."""
+        self.route = self._routes.fastest(compiled=compiled, graphs=graphs, must_compile=must_compile)
 
     def prompt(self, clip: Audio, text: str) -> Prompt:
         gain = mel.level_gain(clip, self.arch.mel)
@@ -57,7 +66,8 @@ class Synthesiser:
     def utterance(self, prompt: Prompt, text: str, speed: float = 1.0, new_frames: int | None = None) -> Utterance:
         """`new_frames` fixes the length of the speech, which otherwise follows the prompt's pace."""
         if self.network.durations is not None:
-            return self._timed(self.network.durations, prompt, text, speed, new_frames)
+            with hardware.true_fp32():
+                return self._timed(self.network.durations, prompt, text, speed, new_frames)
         known = len(prompt.mel)
         ids = torch.tensor(self.vocabulary.ids(script.tokens(prompt.text, text, self.arch)))
         frames = known + new_frames if new_frames else script.total_frames(known, prompt.text, text, speed)
@@ -106,7 +116,7 @@ class Synthesiser:
     def _solve(self, given: Given, noise: Tensor, sampling: Sampling) -> Tensor:
         with hardware.true_fp32():
             given, noise = given.to(self.device), noise.to(self.device)
-            return flow.sample(self.network, given, noise, sampling, compiled=self.compiled)
+            return flow.sample(self.network, given, noise, sampling, self.route)
 
     def noise(self, utterance: Utterance, seed: int, key: str) -> Tensor:
         return seeded_noise(seed, key, utterance.frames, self.arch.mel.bands)

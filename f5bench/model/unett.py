@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone, Context, Given
-from f5bench.model.kernels import attend
+from f5bench.model.kernels import Mask, attend
 from f5bench.model.layers import Attention, FeedForward, Product, RMSNorm
 
 
@@ -21,10 +21,10 @@ class Block(nn.Module):
         self.ff_norm = RMSNorm(arch.width)
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
-    def forward(self, x: Tensor, skipped: Tensor | None, turns: Tensor, valid: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, skipped: Tensor | None, turns: Tensor, mask: Mask) -> Tensor:
         if self.skip is not None and skipped is not None:
             x = self.skip(torch.cat([x, skipped], -1)).float()
-        return self.finish(x, attend(self.begin(x, turns), valid))
+        return self.finish(x, attend(self.begin(x, turns), mask))
 
     def begin(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
         return self.attention.project(self.attention_norm(x), turns)
@@ -46,14 +46,15 @@ class UNetT(Backbone):
         return self.time(times)[:, None]
 
     def context(self, given: Given) -> Context:
-        return replace(super().context(given), turns=self.rotary.turns(1 + given.mel.shape[1]))
+        context = super().context(given)
+        mask = None if context.valid is None else F.pad(context.valid, (1, 0), value=True)
+        return replace(context, turns=self.rotary.turns(1 + given.mel.shape[1]), mask=mask)
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         x = torch.cat([modulation.expand(len(x), -1, -1), self._embed(x, context)], 1)
-        valid = None if context.valid is None else F.pad(context.valid, (1, 0), value=True)
         skips: list[Tensor] = []
         for block in self.blocks:
             if block.skip is None:
                 skips.append(x)
-            x = self._through(block, x, None if block.skip is None else skips.pop(), context.turns, valid)
+            x = self._through(block, x, None if block.skip is None else skips.pop(), context.turns, context.mask)
         return self.output(self.last_norm(x[:, 1:]))

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from f5bench import audio, hardware
 from f5bench.core import Audio, Case, InputError, Json, Sampling, refuse
@@ -23,15 +26,34 @@ if TYPE_CHECKING:
     from f5bench.model.synthesiser import Prompt, Synthesiser, Utterance
     from f5bench.model.vocoders import Vocoder
 
+    Items = Sequence[tuple[str, Utterance | InputError]]  # each with the key that seeds its noise
+
 log = logging.getLogger(__name__)
 
 LEAST_SECONDS = 3  # of prompt and target together, as in upstream's evaluation
 FRAME_BUDGETS = {"cpu": 1536, "cuda": 16_384}  # padded frames in a batch
 _LEAST_FILL = 0.9  # an item shorter than this share of its batch's longest starts a new batch
 _PROMPTS_KEPT = 1024
-# Values that pass between blocks in a run. This many, or four utterances of a Base model, repay a first compile.
-_WORTH_COMPILING = 5e9
+_TRIAL_CASES = 3  # if this many in a row cannot be made, the fault is the model's and not a case's
+# Values that pass between blocks in a run. This many repay a first compile: for a Base model at 32 steps, four
+# utterances on a CPU (measured) and about 300 on a GPU (estimated).
+_WORTH_COMPILING = {"cpu": 5e9, "cuda": 5e11}
 _LEAST_COMPILED_WIDTH = 512  # a narrower block takes as long to call as compiling saves
+
+
+@dataclass(frozen=True)
+class Mel:
+    """Generated frames, on the host."""
+
+    key: str
+    frames: torch.Tensor
+    gain: float
+
+
+def _int8_identity() -> Json:
+    """A CPU usually has both bf16 and VNNI, or neither. The weights' bits are stated where that does not tell them."""
+    bf16, vnni = hardware.has_bf16(), hardware.has_vnni()
+    return ({"beside_int8": "bf16"} if bf16 else {}) | ({"weight_bits": 8 if vnni else 7} if vnni != bf16 else {})
 
 
 class FlowSystem:
@@ -48,6 +70,7 @@ class FlowSystem:
             precision = "fp32"  # as upstream evaluates this variant
         self.precision = hardware.precision(precision, self._kind)
         self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
+        self._rehearsed: set[Hashable] = set()
 
     @cached_property
     def device(self) -> torch.device:
@@ -62,7 +85,7 @@ class FlowSystem:
             "device": self._kind,
             "frame_budget": FRAME_BUDGETS[self._kind],
             "numerics": vocoding.NUMERICS_REVISION,
-        } | ({"beside_int8": "bf16"} if self.precision == "int8" and hardware.has_bf16() else {})
+        } | (_int8_identity() if self.precision == "int8" else {})
 
     @cached_property
     def identity(self) -> Json:
@@ -83,29 +106,40 @@ class FlowSystem:
             self.device,
         )
         model = Synthesiser(loaded.network, self.card.vocabulary, self.device, self.precision)
-        model.compiled = self.compile == "always"
+        model.choose_route(compiled=self.compile == "always", must_compile=True)
         return model
 
     @cached_property
     def vocoder(self) -> Vocoder:
         return vocoding.load_vocoder(self.vocoder_name, self.card.arch.mel, str(self.device))
 
+    @cached_property
+    def _solver(self) -> ThreadPoolExecutor:
+        """The thread that keeps a GPU busy. It lives as long as the model, since cuDNN's plans belong to a thread."""
+        import torch
+
+        return ThreadPoolExecutor(1, "solver", torch.cuda.set_device, (self.device,))
+
     @property
     def machine(self) -> str:
-        """What its times were taken on."""
-        return hardware.describe(self.device) + ", compiled" * self.synthesiser.compiled
+        """What its times were taken on, and by which route."""
+        route = self.synthesiser.route
+        return hardware.describe(self.device) + (f", {route}" if self._kind == "cuda" or route.compiled else "")
 
-    def warm_up(self, speak: Callable[[Sampling], object], frames: int, sampling: Sampling) -> None:
-        """Take a step by `speak`, compiled if a run of `frames` repays that.
+    def warm_up(
+        self, speak: Callable[[Sampling], object], frames: int, sampling: Sampling, *, graphs: bool = True
+    ) -> None:
+        """Choose the route, compiled if a run of `frames` repays that, and take a step by `speak`.
 
         Compiling changes the rounding. So `frames` are those of the whole run, however much of it is done already.
         """
         from f5bench.model.compiling import CompileError
 
         arch, passes = self.card.arch, sampling.evaluations * (2 if sampling.cfg else 1)
-        gains = self._kind == "cpu" and self.precision != "fp32" and arch.width >= _LEAST_COMPILED_WIDTH
-        repays = self.compile == "auto" and gains and frames * passes * arch.width * arch.depth >= _WORTH_COMPILING
-        self.synthesiser.compiled = repays or self.compile == "always"
+        gains = (self._kind == "cuda" or self.precision != "fp32") and arch.width >= _LEAST_COMPILED_WIDTH
+        is_long = frames * passes * arch.width * arch.depth >= _WORTH_COMPILING[self._kind]
+        repays, always = self.compile == "auto" and gains and is_long, self.compile == "always"
+        self.synthesiser.choose_route(compiled=repays or always, graphs=graphs, must_compile=always)
         step = replace(sampling, nfe=1, solver="euler", schedule="uniform")
         try:
             speak(step)
@@ -113,19 +147,55 @@ class FlowSystem:
             if not repays:
                 raise
             log.warning("%s; it runs as it is, a little slower", error)
-            self.compile, self.synthesiser.compiled = "never", False
+            self.compile = "never"
+            self.synthesiser.choose_route(compiled=False)
             speak(step)
 
-    def get_ready(self, cases: Sequence[Case], sampling: Sampling) -> None:
-        """Start each setting alike, with a warm model and no prompt encoded, so that their times compare."""
+    def get_ready(
+        self, cases: Sequence[Case], sampling: Sampling, batches: Sequence[Sequence[Case]] | None = None
+    ) -> None:
+        """Start each setting alike, with a warm model and no prompt encoded, so that their times compare.
+
+        `cases` are the whole run's. `batches` are those that this process will speak, if it will not speak them all.
+        """
         frames = self._frames(cases, sampling)
-        self.warm_up(partial(self.speak, [min(frames, key=frames.__getitem__)]), sum(frames.values()), sampling)
+
+        def speak(step: Sampling) -> None:
+            self._try(sorted(frames, key=frames.__getitem__)[:_TRIAL_CASES], step)
+            if self._kind == "cuda":
+                self._rehearse(self.plan(cases, sampling) if batches is None else batches, step)
+
+        # Recording a CUDA graph empties PyTorch's memory cache and stops the vocoder, which large batches never repay.
+        self.warm_up(speak, sum(frames.values()), sampling, graphs=False)
         self._prompt.cache_clear()
+
+    def _try(self, cases: Sequence[Case], step: Sampling) -> None:
+        errors = []
+        for case in cases:
+            [[outcome]] = self.speak_batches([[case]], step)
+            if isinstance(outcome, Audio):
+                return
+            errors.append(outcome)
+        if errors:
+            raise errors[0]
+
+    def _rehearse(self, batches: Sequence[Sequence[Case]], step: Sampling) -> None:
+        """Take one step of each new batch. A GPU pays once for a shape: in plans, in compiles and in memory."""
+        keyed = {(tuple(batch), step.speed, step.cfg > 0, self.synthesiser.route): batch for batch in batches}
+        for _ in self.speak_batches([batch for key, batch in keyed.items() if key not in self._rehearsed], step):
+            pass
+        self._rehearsed.update(keyed)
 
     def release(self) -> None:
         """Free the device. The networks are loaded again when they are next needed."""
         self._prompt.cache_clear()
-        vocoding.unload(self, "synthesiser", "vocoder")
+        self._rehearsed.clear()
+        if solver := vars(self).pop("_solver", None):
+            solver.shutdown(cancel_futures=True)
+        if loaded := vars(self).keys() & {"synthesiser", "vocoder"}:
+            for name in loaded:
+                delattr(self, name)
+            hardware.free_memory()
 
     def _tokens(self, text: str) -> list[str]:
         return [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
@@ -197,47 +267,110 @@ class FlowSystem:
     def _encode_prompt(self, path: Path, text: str) -> Prompt:
         return self.synthesiser.prompt(audio.read(path), text)
 
-    def _utterances(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, Utterance]:
-        utterance = self.synthesiser.utterance
-        return {c.id: utterance(self._prompt(c.prompt, c.prompt_text), c.text, sampling.speed) for c in cases}
-
     def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
-        return self.render(self._utterances(cases, sampling), sampling)
+        return self._clips(self._read(cases, sampling), sampling)
 
-    def speak_batches(
-        self, batches: Iterable[Sequence[Case]], sampling: Sampling
-    ) -> Iterator[list[Audio | InputError]]:
-        """One list for each batch, in order. A case that cannot be made has its error in its place."""
-        for batch in batches:
-            yield self._outcomes(self._utterances(batch, sampling), sampling)
-
-    def render(self, items: dict[str, Utterance], sampling: Sampling) -> list[Audio]:
+    def render(self, items: Mapping[str, Utterance], sampling: Sampling) -> list[Audio]:
         """Each item's key seeds its noise."""
+        return self._clips(list(items.items()), sampling)
+
+    def _clips(self, items: Items, sampling: Sampling) -> list[Audio]:
         clips = []
-        for outcome in self._outcomes(items, sampling):
+        for outcome in map(self._vocode, self._solve(items, sampling)):
             if isinstance(outcome, InputError):
                 raise outcome
             clips.append(outcome)
         return clips
 
-    def _outcomes(self, items: dict[str, Utterance], sampling: Sampling) -> list[Audio | InputError]:
-        """A batch that does not fit the GPU is halved until it does."""
+    def speak_batches(
+        self, batches: Iterable[Sequence[Case]], sampling: Sampling
+    ) -> Iterator[list[Audio | InputError]]:
+        """One list for each batch, in order. A case that cannot be made has its error in its place."""
+        if self._kind == "cuda":
+            return self._overlapped(batches, sampling)
+        return (list(map(self._vocode, self._solve(self._read(batch, sampling), sampling))) for batch in batches)
+
+    def _overlapped(self, batches: Iterable[Sequence[Case]], sampling: Sampling) -> Iterator[list[Audio | InputError]]:
+        """While another thread solves a batch, this one vocodes the batch before it and reads the one after it."""
         import torch
 
-        model, pairs = self.synthesiser, list(items.items())
-        try:
-            mels = model.generate(
-                list(items.values()), [model.noise(item, sampling.seed, key) for key, item in pairs], sampling
-            )
+        from f5bench.model.compiling import side_stream
+
+        _ = self.synthesiser, self.vocoder  # loaded before two threads ask for them
+        beside = partial(torch.cuda.stream, side_stream(self.device))
+        solves: deque[Future[list[Mel | InputError]]] = deque()
+
+        def finish() -> list[Audio | InputError]:
+            mels = solves.popleft().result()
+            with beside():
+                clips = list(map(self._vocode, mels))
+            # What did not fit beside a solve is tried again between two solves.
             return [
-                self.vocoder(frames, item.prompt.gain) if frames.isfinite().all() else self._not_finite(key)
-                for frames, (key, item) in zip(mels, pairs, strict=True)
+                clip if isinstance(clip, Audio) else self._solver.submit(self._vocode, mel).result()
+                for clip, mel in zip(clips, mels, strict=True)
             ]
-        except torch.OutOfMemoryError:
-            if len(pairs) == 1:
-                return [InputError(f"{self.device} has too little memory for {self.name} to say {pairs[0][0]}")]
-        half = len(pairs) // 2  # here, where the failed attempt's tensors are free again
-        return self._outcomes(dict(pairs[:half]), sampling) + self._outcomes(dict(pairs[half:]), sampling)
+
+        with hardware.true_fp32():  # the setting is global, so neither thread may restore it while the other works
+            try:
+                for batch in batches:
+                    with beside():
+                        items = self._read(batch, sampling)
+                    solves.append(self._solver.submit(self._solve, items, sampling))
+                    if len(solves) > 1:
+                        yield finish()
+                if solves:
+                    yield finish()
+            finally:
+                wait([solve for solve in solves if not solve.cancel()])
+
+    def _read(self, cases: Sequence[Case], sampling: Sampling) -> Items:
+        model = self.synthesiser
+
+        def read(case: Case) -> Utterance | InputError:
+            try:
+                return model.utterance(self._prompt(case.prompt, case.prompt_text), case.text, sampling.speed)
+            except InputError as error:
+                return InputError(str(error))  # without its traceback, which would keep the model on the device
+
+        return [(case.id, read(case)) for case in cases]
+
+    def _solve(self, items: Items, sampling: Sampling) -> list[Mel | InputError]:
+        mels = self._generate([(key, item) for key, item in items if not isinstance(item, InputError)], sampling)
+        return [item if isinstance(item, InputError) else mels.pop(0) for _, item in items]
+
+    def _generate(self, items: Sequence[tuple[str, Utterance]], sampling: Sampling) -> list[Mel | InputError]:
+        """A batch that does not fit the GPU is halved until it does."""
+        if not items:
+            return []
+        model = self.synthesiser
+        try:
+            noises = [model.noise(item, sampling.seed, key) for key, item in items]
+            mels = [frames.cpu() for frames in model.generate([item for _, item in items], noises, sampling)]
+            return [
+                Mel(key, frames, item.prompt.gain) if frames.isfinite().all() else self._not_finite(key)
+                for frames, (key, item) in zip(mels, items, strict=True)
+            ]
+        except RuntimeError as error:
+            if not hardware.is_out_of_memory(error):
+                raise
+            if len(items) == 1:
+                return [self._too_large(items[0][0])]
+        half = len(items) // 2  # here, where the failed attempt's tensors are free again
+        return self._generate(items[:half], sampling) + self._generate(items[half:], sampling)
+
+    def _vocode(self, mel: Mel | InputError) -> Audio | InputError:
+        if isinstance(mel, InputError):
+            return mel
+        try:
+            clip = self.vocoder(mel.frames, mel.gain)
+        except RuntimeError as error:
+            if not hardware.is_out_of_memory(error):
+                raise
+            return self._too_large(mel.key)
+        return clip if np.isfinite(clip.samples).all() else self._not_finite(mel.key)
+
+    def _too_large(self, key: str) -> InputError:
+        return InputError(f"{self.device} has too little memory for {self.name} to say {key}")
 
     def _not_finite(self, key: str) -> InputError:
         remedy = "" if self.precision == "fp32" else "; try --precision fp32"

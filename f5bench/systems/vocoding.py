@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import gc
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
+
+import yaml
 
 from f5bench import audio, download, hardware, store
 from f5bench.core import Audio, Case, InputError, Json, Sampling, check_name
@@ -20,6 +22,16 @@ if TYPE_CHECKING:
 # Part of every run's fingerprint. Raise it when a change alters the audio that the same inputs give.
 NUMERICS_REVISION = 1
 TRAINED_ON = {"vocos": MelSpec(), "bigvgan": MelSpec(style="bigvgan")}  # the vocoders that have weights
+# The published values of the settings that change a vocoder's sound, but not the shapes of its weights.
+_PUBLISHED_SETTINGS: dict[str, Json] = {
+    "vocos": {"hop_length": 256, "padding": "center"},
+    "bigvgan": {
+        "upsample_rates": [4, 4, 2, 2, 2, 2],
+        "resblock_dilation_sizes": [[1, 3, 5]] * 3,
+        "snake_logscale": True,
+        "use_tanh_at_final": False,
+    },
+}
 
 
 def choose_vocoder(name: str | None, spec: MelSpec) -> str:
@@ -39,22 +51,21 @@ def needed_downloads(name: str) -> list[str]:
 
 
 def vocoder_identity(name: str) -> Json:
-    return {"name": name} | ({"weights": store.digest(download.fetch_file(name))} if needed_downloads(name) else {})
+    if not needed_downloads(name):
+        return {"name": name}
+    path = download.fetch_file(name)
+    if name == "vocos":
+        config = yaml.safe_load(store.read_text(path.with_name("config.yaml")))["head"]["init_args"]
+    else:
+        config = json.loads(store.read_text(path.with_name("config.json")))
+    changed = {key: config.get(key) for key, value in _PUBLISHED_SETTINGS[name].items() if config.get(key) != value}
+    return {"name": name, "weights": store.digest(path)} | changed
 
 
 def load_vocoder(name: str, spec: MelSpec, device: str) -> Vocoder:
     from f5bench.model.vocoders import VOCODERS
 
     return VOCODERS[name](spec, hardware.device(device))
-
-
-def unload(system: object, *networks: str) -> None:
-    """Drop the cached properties `networks`, and hand their memory back to the GPU for other libraries to use."""
-    if any([vars(system).pop(name, None) for name in networks]):  # noqa: C419 (a generator would stop at the first)
-        import torch
-
-        gc.collect()  # a network in a reference cycle would keep its memory
-        torch.cuda.empty_cache()
 
 
 class Resynthesis:
@@ -71,14 +82,15 @@ class Resynthesis:
             "mel": asdict(spec),
             "vocoder": vocoder_identity(self.vocoder),
             "numerics": NUMERICS_REVISION,
-        }
+        } | ({} if hardware.choose(device) == "cpu" else {"device": "cuda"})
 
     @cached_property
     def _decode(self) -> Vocoder:
         return load_vocoder(self.vocoder, self.spec, self.device)
 
     def release(self) -> None:
-        unload(self, "_decode")
+        if vars(self).pop("_decode", None):
+            hardware.free_memory()
 
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
         return self._truth.plan(cases, sampling)

@@ -1,12 +1,14 @@
 """Every processor's route is taken here, whatever this one is."""
 
+from itertools import product
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from f5bench import hardware
+from f5bench import hardware, store
 from f5bench.core import InputError, Sampling
 from f5bench.model import card, compiling, kernels
 from f5bench.model.layers import within
@@ -32,8 +34,17 @@ def test_bf16_attention_hears_no_padding_and_keeps_large_scores(lengths, heads, 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_widening_gives_what_the_half_type_does(dtype, monkeypatch):
     monkeypatch.setattr(kernels, "WIDENED", (dtype,))
-    x, weight, bias = (part.to(dtype) for part in (torch.randn(9, 128), torch.randn(64, 128), torch.randn(64)))
-    torch.testing.assert_close(kernels.linear(x, weight, bias), F.linear(x, weight, bias), atol=0.1, rtol=0.01)
+    seeded, multiplied = torch.Generator().manual_seed(0), []
+    parts = [torch.randn(shape, generator=seeded).to(dtype) for shape in ((9, 128), (64, 128), (64,))]
+
+    def multiply(*operands):
+        multiplied.extend(operand.dtype for operand in operands)
+        return F.linear(*operands)
+
+    monkeypatch.setattr(kernels, "_linear", multiply)
+    found = kernels.linear(*parts)
+    assert multiplied == [torch.float32] * 3
+    torch.testing.assert_close(found, F.linear(*parts))
 
 
 @torch.no_grad()
@@ -62,6 +73,17 @@ def test_int8_beside_bf16_stays_near_fp32_and_has_its_own_fingerprint(tmp_path, 
     assert 0 < relative_error(*found) < 0.08
     assert relative_error(found[1], speak("v1", tmp_path, [[0, 1]])) < 0.08
     assert identities[0] != identities[1]
+
+
+@needs_x86
+def test_int8_has_a_fingerprint_for_each_width_of_its_weights(monkeypatch):
+    identities = {}
+    for bf16, vnni in product((False, True), repeat=2):
+        monkeypatch.setattr(hardware, "has_bf16", lambda has=bf16: has)
+        monkeypatch.setattr(hardware, "has_vnni", lambda has=vnni: has)
+        identities[bf16, vnni] = FlowSystem("x", card.find("f5_nano"), None, "int8", "cpu").identity
+    assert len({store.fingerprint(identity) for identity in identities.values()}) == 4
+    assert "weight_bits" not in identities[False, False] | identities[True, True]  # so their stored clips are reused
 
 
 @needs_x86

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from f5bench import audio, hardware
 from f5bench.core import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES, InputError, Sampling
-from f5bench.model import checkpoint, flow, mel
+from f5bench.model import checkpoint, flow, mel, solvers
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.backbone import Given
 from f5bench.model.layers import Dropout
@@ -67,7 +67,9 @@ def test_numerics_revision(tmp_path):
 @pytest.mark.parametrize(("solver", "order"), [("euler", 1), ("midpoint", 2), ("heun3", 3), ("rk4", 4)])
 def test_each_solver_has_its_order(solver, order):
     def error(steps):
-        end = flow.integrate(lambda t, x: 3 * x, torch.ones((), dtype=torch.float64), Sampling(steps, 0, solver=solver))
+        end = solvers.integrate(
+            lambda x, t: 3 * x, torch.ones((), dtype=torch.float64), Sampling(steps, 0, solver=solver)
+        )
         return abs(end.item() - math.exp(3))
 
     assert math.log2(error(16) / error(32)) == pytest.approx(order, abs=0.25)
@@ -79,7 +81,7 @@ def test_the_grid_rises_from_0_to_1(nfe, sway, solver):
     grid = torch.tensor(sampling.grid).tolist()
     assert (grid[0], grid[-1], len(grid)) == (0, 1, nfe + 1)
     assert all(earlier < later for earlier, later in pairwise(grid))
-    assert len(flow.evaluation_times(sampling)) == sampling.evaluations
+    assert len(solvers.evaluation_times(sampling)) == sampling.evaluations
 
 
 def test_the_pruned_grid_is_used_only_when_asked_for():
