@@ -15,7 +15,7 @@ import pandas as pd
 
 from f5bench import audio, language, metrics, store
 from f5bench.config.evaluation import Judges
-from f5bench.core import SOLVER_STAGES, Case, InputError, Metric, Sampling, check_name
+from f5bench.core import LANGUAGES, SOLVER_STAGES, Case, InputError, Metric, Sampling, check_name
 from f5bench.speak import local, passages, transcriber, voices
 from f5bench.speak.speaker import Speaker
 from f5bench.speak.tuning import FineTune
@@ -184,11 +184,15 @@ def launch(
     host: str,
     port: int,
 ) -> gr.Blocks:
-    """Returns once the page is being served. Each text is judged in its own language, unless `lang` is given."""
+    """Returns once the page is being served. Each text is judged in its own language, unless `lang` is given.
+
+    There is no WER for a language that f5bench cannot score.
+    """
 
     @functools.cache
     def judges_of(code: str) -> Sequence[Metric]:
-        named = replace(judges, asr=judges.asr or transcriber.default_asr(code, device))
+        scored = tuple(name for name in judges.metrics if name != "wer" or code in LANGUAGES)
+        named = replace(judges, metrics=scored, asr=judges.asr or transcriber.default_asr(code, device))
         return metrics.build(named.for_set("mini", code), code, device)
 
     judges_of(lang or "en")  # so that a judge that cannot be had is reported at the start

@@ -42,13 +42,14 @@ class Speaker:
 
     def __init__(self, model: str | PathLike[str] | FlowSystem = "f5_nano", **options: Any) -> None:
         named = [] if isinstance(model, FlowSystem) else [fspath(model)]
+        spoken = options.pop("lang", None)  # any of Whisper's languages, not only those that can be scored
         self._settings = from_options("mini", named, [], **options)
         if len(settings := self._settings.sweep.settings()) > 1:
             raise InputError("speaking takes one value of each setting; `f5bench eval` sweeps them")
         self.sampling = settings[0]
         self.system = model if isinstance(model, FlowSystem) else _system(self._settings)
         self.voices = voices.bundled()
-        self._transcriber = Transcriber(self._settings.judges.asr, self._settings.testset.lang, self._settings.device)
+        self._transcriber = Transcriber(self._settings.judges.asr, spoken, self._settings.device)
         passages.split("Ready.", _FEWEST_BYTES)  # loads the language data, so that the first text does not wait for it
 
     def transcribe(self, clip: Audio) -> str:

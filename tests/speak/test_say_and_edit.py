@@ -69,6 +69,9 @@ def test_a_long_reference_is_cut_and_transcribed_again(speaker, tmp_path):
     [
         (("--text", " ... "), "no word"),
         (("--text", "a" * 100_001), "the limit is 100000"),
+        (("--text", "Hi \ud83d."), "not valid Unicode: character 4"),
+        (("--ref-audio", CASE.recording, "--ref-text", "Hi \udcff."), "not valid Unicode"),
+        (("--text", "a" + "\u0301" * 99), "more than 32"),
         (("--voice", "bob"), "choose from ljspeech, john, cori"),
         (("--text", "[bob] Hello."), "'bob'"),
         (("--text", "Привет"), "lacks most"),
@@ -85,6 +88,38 @@ def test_bad_input_gets_one_error(words, cause, cli, nano):
     assert not Path("x.wav").exists()
 
 
+@pytest.mark.parametrize(
+    ("words", "kept"),
+    [
+        (("say", "--text-file", "in.wav", "--out", "in.wav"), "the text file"),
+        (("say", "--text-file", "in.wav", "--out", "link.wav"), "the text file"),
+        (("say", "--text-file", "in.png", "--out", "x.wav", "--spectrogram", "in.png"), "the text file"),
+        (("say", "--text", "Hi.", "--ref-audio", "in.png", "--out", "x.wav", "--spectrogram", "in.png"), "a reference"),
+        (("say", "--config", "in.wav", "--out", "in.wav"), "the configuration file"),
+        (("say", "--config", "in.png", "--out", "in.wav"), "the text file"),
+        (("edit", "in.wav", "--new-text", "Hi.", "--out", "link.wav"), "the recording itself"),
+        (("edit", CASE.recording, "--new-text", "Hi.", "--vocab", "in.wav", "--out", "in.wav"), "the vocabulary"),
+    ],
+)
+def test_no_output_replaces_an_input(words, kept, cli):
+    files = {Path("in.wav"): 'gen_text = "Hello."', Path("in.png"): 'gen_file = "in.wav"'}
+    for path, text in files.items():
+        path.write_text(text)
+    Path("link.wav").hardlink_to("in.wav")
+    assert f"is {kept}; write to another file" in cli.error(*words)
+    assert {path: path.read_text() for path in files} == files
+
+
+def test_a_given_span_grows_for_more_words(speaker, tmp_path):
+    new_text, out = CASE.text.replace("fire", "big open kitchen window"), tmp_path / "new.wav"
+    [(start, end)] = speaker.edit(CASE.recording, out, new_text, CASE.text)
+    aligned = audio.duration(out)
+    speaker.edit(CASE.recording, out, new_text, spans=[(start, end)])
+    assert audio.duration(out) == pytest.approx(aligned, abs=0.3)
+    assert aligned > audio.duration(CASE.recording) + 0.8
+    assert "kitchen window" in speaker.transcribe(audio.read(out))
+
+
 def test_an_edit_finds_its_word_and_is_heard(speaker, tmp_path):
     [(start, end)] = speaker.edit(CASE.recording, tmp_path / "new.wav", CASE.text.replace("fire", "window"), CASE.text)
     old, new = audio.read(CASE.recording), audio.read(tmp_path / "new.wav")
@@ -99,10 +134,11 @@ def test_an_edit_finds_its_word_and_is_heard(speaker, tmp_path):
 def test_given_spans_leave_every_other_sample_and_the_format(cli, published):
     soundfile.write("in.wav", np.random.default_rng(0).uniform(-1, 1, (88_200, 2)), 44_100, "PCM_24")
     options = ("edit", "in.wav", *published, "--new-text", "My boat.", "--out", "out.flac")
-    cli(*options, "--spans", "0-0.2,1-1.5")
+    cli(*options, "--spans", "0-0.2=0.2,1-1.5=0.5")
     old, new = (soundfile.read(name, dtype="int32")[0] for name in ("in.wav", "out.flac"))
     changed = np.flatnonzero((old != new).any(1)) / 44_100
     assert ((changed < 0.22) | ((changed >= 0.98) & (changed < 1.52))).all()
     assert len(changed) > 0.7 * 44_100
     assert "in order" in cli.error(*options, "--spans", "1-3")
+    assert "the limit is 60 s" in cli.error(*options, "--spans", "1-2=600")
     assert "recording itself" in cli.error(*options, "--out", "in.wav")

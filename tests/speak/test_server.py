@@ -1,5 +1,9 @@
 import io
+import re
+import signal
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +11,6 @@ import numpy as np
 import openai
 import pytest
 import requests
-import uvicorn
 from faster_whisper import decode_audio
 
 from f5bench import Speaker
@@ -22,7 +25,7 @@ def speaker(nano):
 @pytest.fixture(scope="module")
 def client(speaker):
     with socket.create_server(("127.0.0.1", 0)) as listening:
-        running = uvicorn.Server(uvicorn.Config(server.build(speaker, "127.0.0.1"), log_level="warning"))
+        running = server.of(speaker, "127.0.0.1")
         thread = threading.Thread(target=running.run, args=([listening],))
         thread.start()
         yield openai.OpenAI(base_url=f"http://127.0.0.1:{listening.getsockname()[1]}/v1", api_key="none", max_retries=0)
@@ -86,6 +89,36 @@ def test_audio_comes_before_the_end_and_work_stops_when_the_client_leaves(client
 def test_a_bad_request_gets_one_error(options, cause, client):
     with pytest.raises(openai.BadRequestError, match=cause):
         fetch(client, **{"text": "Hello."} | options)
+
+
+@pytest.mark.parametrize("field", ["input", "voice", "response_format", "speed", "\ud83d"])
+def test_half_an_emoji_gets_one_error(field, client):
+    response = requests.post(f"{client.base_url}audio/speech", json={"input": "Hi."} | {field: "Hi \ud83d"})
+    assert response.status_code == 400
+    assert "\\ud83d" in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_clients_that_leave_or_stall_cause_no_traceback_and_do_not_keep_the_server(stop, nano):
+    command = [sys.executable, "-m", "f5bench", "serve", "--model", nano, "--nfe", "1", "--port", "0"]
+    unfinished = (
+        b"POST /v1/audio/speech HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+        b"Content-Length: 99\r\nExpect: 100-continue\r\n\r\n"
+    )
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            serving = next(line for line in process.stderr if line.startswith("Serving"))
+            address = "127.0.0.1", int(re.search(r":(\d+)/v1", serving)[1])
+            with socket.create_connection(address, 60) as stalled, socket.create_connection(address, 60) as leaving:
+                for connection in (stalled, leaving):
+                    connection.sendall(unfinished)
+                    assert b"100 Continue" in connection.recv(99)  # the server is waiting for the body
+                leaving.close()
+                assert "client left" in process.stderr.readline()
+                process.send_signal(stop)
+                assert "Traceback" not in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
 
 
 def test_another_sites_page_is_refused(client):

@@ -1,3 +1,5 @@
+from itertools import accumulate
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 
 from f5bench.config import speech
 from f5bench.core import Audio, InputError
-from f5bench.speak import passages, sound, spelling
+from f5bench.speak import passages, sound
 
 
 @given(
@@ -26,22 +28,30 @@ def test_text_is_split_at_sentence_ends():
 
 
 @pytest.mark.parametrize(
-    ("written", "said"),
+    ("most", "pieces"),
     [
-        ("In 1984, 25% of 1,200", "In nineteen eighty-four, twenty-five percent of one thousand two hundred"),
-        ("$1 or $3.50 or £2.5 million", "one dollar or three dollars fifty or two point five million pounds"),
-        ("the 21st at 7:05, -3", "the twenty-first at seven oh five, minus three"),
-        ("20 ms. Then", "twenty ms. Then"),
-        ("Mrs. B12 007", "missus B twelve zero zero seven"),
+        (70, ["आज मौसम बहुत अच्छा है। ", "डॉ. शर्मा यहाँ आए, ", "और हम सब बाज़ार गए॥ ", "क्या तुम आओगे?"]),
+        (33, ["今天天气很好,", "我们去公园散步,", "一共花了3.14元,", "Mr. Smith也带来了1,200人"]),
+        (40, ["今日はいい天気ですね。", "散歩に行きましょうか、", "公園まで。"]),
+        (44, ["آپ کیسے ہیں؟ ", "میں بالکل ٹھیک ہوں، ", "بہت شکریہ۔"]),
+        (42, ["Das war gut. ", "Am 3. Mai kam z.B. Dr. Meier bei uns an."]),
+        (32, ['"One is here and so. ', "Mr. Two is here too. ", 'Three is here." He left.']),
+        (20, ["we went to see ", "Mr. Smith and paid ", "3.14 there"]),
+        (16, ["A heading\n \n", "and its text"]),
     ],
 )
-def test_numbers_are_spelled(written, said):
-    assert spelling.in_words(written, "en") == said
+def test_text_is_cut_at_its_own_punctuation(most, pieces):
+    assert passages.split("".join(pieces), most) == [piece.strip() for piece in pieces]
 
 
-@given(st.text(alphabet="0189$.,:%- sth", max_size=40))
-def test_no_digit_is_left(text):
-    assert not any(map(str.isdigit, spelling.in_words(text, "en")))
+@given(
+    st.lists(st.sampled_from(["क्षि", "का", "e\u0301\u0323", "น้ำ", "\u1112\u1161\u11ab"]), min_size=1),
+    st.integers(1, 30),
+)
+def test_no_grapheme_is_cut(graphemes, most):
+    pieces = passages.split("".join(graphemes), most)
+    assert set(accumulate(map(len, pieces))) <= set(accumulate(map(len, graphemes)))
+    assert "".join(pieces) == "".join(graphemes)
 
 
 def test_tags_change_the_voice():
@@ -93,6 +103,7 @@ def test_upstreams_toml_is_read_as_saved_on_windows(tmp_path):
         'speed = 1\n[voices.a]\nref_audio = "a"\nspeed = "slow"': "line 4: voices.a.speed",
         'ref_audio = "C:\\Users\\a.wav"': "line 1.*Windows path",
         "target_rms = 0.2": "nothing like",
+        'model_cfg = "mine.yaml"': "line 1: f5bench cannot read model_cfg(?!.*remove)",
         "a = ": "line 1",
     }.items():
         file.write_text(f"{line}\n")
