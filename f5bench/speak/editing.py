@@ -63,6 +63,17 @@ def _given(clip: Audio, wording: Wording, given: Sequence[Sequence[float]]) -> t
     return spans, [span[2] if len(span) == 3 else gap for span, gap in zip(given, gaps, strict=True)]
 
 
+def _subtype(original: audio.Recording, kind: str) -> str:
+    """A sample format in which a file of this kind holds a lossless recording's samples exactly."""
+    if original.subtype and soundfile.check_format(kind, original.subtype):
+        return original.subtype
+    if kind != "FLAC":
+        return "FLOAT"
+    if original.subtype and ((original.samples * 2**23 % 1).any() or np.abs(original.samples).max() > 1):
+        raise InputError("FLAC has 24 bits, and cannot hold this recording's samples exactly; write a .wav instead")
+    return "PCM_24"
+
+
 def edit(
     system: FlowSystem,
     sampling: Sampling,
@@ -77,6 +88,8 @@ def edit(
     clip = audio.read(source)
     if audio.is_silent(clip) or not 0.5 <= clip.seconds <= MOST_SECONDS:
         raise InputError(f"{source} must last from 0.5 to {MOST_SECONDS} s, and not be silent")
+    kind, original = _LOSSLESS[out.suffix.lower()], audio.read_channels(source)
+    subtype = _subtype(original, kind)
     passages.check(wording.new, 50 * MOST_SECONDS, "the new text")
     if wording.old:
         passages.check(wording.old, 50 * MOST_SECONDS, "the old text")
@@ -85,8 +98,7 @@ def edit(
     gaps = [max(gap, _LEAST_GAP) for gap in gaps]
     if (seconds := clip.seconds + sum(gaps) - sum(end - start for start, end in spans)) > _MOST_EDITED_SECONDS:
         raise InputError(f"the edited recording would last {seconds:.0f} s; the limit is {_MOST_EDITED_SECONDS} s")
-    original = soundfile.read(source, always_2d=True)[0]
-    edited, holes = _opened(original, *(np.rint(np.array(x) * clip.rate).astype(int) for x in (spans, gaps)))
+    edited, holes = _opened(original.samples, *(np.rint(np.array(x) * clip.rate).astype(int) for x in (spans, gaps)))
     made = _filled(system, sampling, Audio(edited.mean(1).astype(np.float32), clip.rate), holes, text)
     for start, end in holes:
         before, after = slice(max(start - round(FADE * clip.rate), 0), start), slice(end, end + round(FADE * clip.rate))
@@ -95,9 +107,6 @@ def edit(
             sound.blend(edited[before], made[before]),
             sound.blend(made[after], edited[after]),
         )
-    kind, subtype = _LOSSLESS[out.suffix.lower()], soundfile.info(source).subtype
-    if not (subtype.startswith(("PCM", "FLOAT", "DOUBLE")) and soundfile.check_format(kind, subtype)):
-        subtype = "PCM_24" if kind == "FLAC" else "FLOAT"
     with store.replacing(out) as partial:
         soundfile.write(partial, edited, clip.rate, subtype, format=kind)
     return spans

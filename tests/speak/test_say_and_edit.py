@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -142,3 +143,39 @@ def test_given_spans_leave_every_other_sample_and_the_format(cli, published):
     assert "in order" in cli.error(*options, "--spans", "1-3")
     assert "the limit is 60 s" in cli.error(*options, "--spans", "1-2=600")
     assert "recording itself" in cli.error(*options, "--out", "in.wav")
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_32", "FLOAT", "DOUBLE", "ULAW"])
+def test_an_edit_rounds_no_sample(subtype, cli, published):
+    soundfile.write("in.wav", np.random.default_rng(0).uniform(-1, 1, (16_000, 2)), 16_000, subtype)
+    options = ("edit", "in.wav", *published, "--new-text", "My boat.", "--spans", "0.8-1=0.3")
+    cli(*options, "--out", "out.wav")
+    old, new = (soundfile.read(name)[0] for name in ("in.wav", "out.wav"))
+    assert np.array_equal(old[:12_000], new[:12_000])
+    if subtype in ("PCM_32", "FLOAT", "DOUBLE"):
+        assert "write a .wav" in cli.error(*options, "--out", "out.flac")
+
+
+def test_a_voice_memo_is_edited_into_a_wav(cli, published):
+    with av.open("memo.m4a", "w") as memo:
+        frame = av.AudioFrame.from_ndarray(audio.read(CASE.recording).samples[None], "flt", "mono")
+        frame.sample_rate = 16_000
+        stream = memo.add_stream("aac", 16_000, layout="mono")
+        memo.mux(stream.encode(frame) + stream.encode(None))
+    new_text = CASE.text.replace("fire", "big open kitchen window")
+    cli(
+        "edit",
+        "memo.m4a",
+        *published,
+        "--text",
+        CASE.text,
+        "--new-text",
+        new_text,
+        "--spans",
+        "1.2-1.5",
+        "--out",
+        "x.wav",
+    )
+    old, new = audio.read(Path("memo.m4a")), audio.read(Path("x.wav"))
+    assert np.array_equal(old.samples[:18_000], new.samples[:18_000])
+    assert 0.8 < new.seconds - old.seconds < 1.6
