@@ -1,12 +1,14 @@
 """What a reader must know before quoting a figure."""
 
-from collections import Counter
+import re
+from collections import defaultdict
 
 from f5bench import language
 from f5bench.report.standings import Board, Entry
 
 JUDGE_RATE_HZ = 16000
 _MOST_REASONS = 3
+_LEADING_PATH = re.compile(r"^(.*[/\\].*?|\S+)\.\w+(?=:? )")
 
 
 def claim(resampled: str, speakers: int) -> str:
@@ -21,9 +23,17 @@ def claim(resampled: str, speakers: int) -> str:
 
 
 def _failures(entry: Entry) -> str:
-    """How many of its clips failed, and the most common reasons where the result records them."""
-    reasons = Counter(row["failure"] for result in entry.results for row in result.rows if row.get("failure"))
-    shown = [f"{reason.rstrip('.')} ({count})" for reason, count in reasons.most_common(_MOST_REASONS)]
+    """How many of its clips failed, and the most common reasons where the result records them.
+
+    A leaderboard is published, so a reason loses its file's path. Reasons that differ only in the case's id or in
+    numbers are counted together, and the first stands for them.
+    """
+    reasons = defaultdict(list)
+    for row in (row for result in entry.results for row in result.rows if row.get("failure")):
+        reason = _LEADING_PATH.sub("the file", row["failure"]).rstrip(".")
+        reasons[re.sub(rf"\b{re.escape(row['id'])}\b|[\d.]+", "", reason)].append(reason)
+    commonest = sorted(reasons.values(), key=len, reverse=True)[:_MOST_REASONS]
+    shown = [f"{alike[0]} ({len(alike)})" for alike in commonest]
     shown += ["others are in utterances.csv"] * (len(reasons) > _MOST_REASONS)
     why = f": {'; '.join(shown)}" if shown else ""
     return f"{entry.label} lacks {entry.missing} of {entry.row['expected']} clips{why}."

@@ -118,6 +118,15 @@ def test_every_format_gives_the_language_the_failures_and_a_low_sample_rate(tmp_
     assert "kHz" not in mandarin
 
 
+def test_reasons_are_counted_together_without_their_paths():
+    long = [f"/home/me/my clips/case-{at}.wav lasts {600 + at} s or more" for at in range(3)]
+    failing = with_failures(result(cases=10), *long, "case-3 has no letters", "case-4 has no letters", "no", "none")
+    assert (
+        "lacks 7 of 10 clips: the file lasts 600 s or more (3); case-3 has no letters (2); no (1); others are in"
+        in " ".join(notes.caveats(board_of(failing)))
+    )
+
+
 @pytest.mark.parametrize("sweep", [(), (4, 8)])
 def test_an_engine_may_be_timed_without_a_sampler(sweep, tmp_path):
     engines = [result(name, kind="python", cases=20) for name in "ab"]
