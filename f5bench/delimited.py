@@ -32,6 +32,7 @@ def parse(text: str, columns: Collection[str], *, quoting: bool = True) -> Table
     Quotes are read as in CSV, and those that break CSV's rules are text. In a table with no header, every quote is
     text if `quoting` is false, or if it has pipes or tabs and shows no sign that a CSV writer saved it.
     """
+    text = re.sub(r"\Asep=.(?=\n)", "", text)  # a hint for Excel
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if re.search(r"[^\s|;,]", line)]
     if found := _header(lines, columns):
         header, separator = found

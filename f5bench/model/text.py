@@ -86,6 +86,7 @@ class Vocabulary:
     def __init__(self, tokens: Iterable[str]) -> None:
         self.tokens = tuple(tokens)
         self._ids = {token: index for index, token in enumerate(self.tokens, 1)}
+        self._is_decomposed = all(unicodedata.is_normalized("NFD", token) for token in self.tokens)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -99,7 +100,7 @@ class Vocabulary:
 
     def _parts(self, token: str) -> list[str]:
         """A vocabulary that was made from decomposed text has a letter and its accents in place of the whole."""
-        if token in self._ids or len(token) != 1:
+        if token in self._ids or len(token) != 1 or not self._is_decomposed:
             return [token]
         parts = list(unicodedata.normalize("NFD", token))
         return parts if all(part in self._ids for part in parts) else [token]

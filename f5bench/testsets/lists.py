@@ -1,5 +1,6 @@
 """The forms of a test list: a table with a header, Seed-TTS's or LibriSpeech-PC's columns without one, and JSONL."""
 
+import difflib
 import functools
 import json
 import math
@@ -63,7 +64,8 @@ def read(path: Path, data_root: Path | None = None, *, published: bool = False) 
 
 
 def _rows(text: str, *, quoting: bool) -> tuple[list[Row], _Parser]:
-    if re.match(r"[\s|]*(\{|\[\s*(\{|$))", text):  # a JSON array is refused as such
+    # A JSON array, or a line above the first object, is refused as bad JSONL.
+    if re.match(r'[\s|]*(\{|\[\s*(\{|$)|.*\n\s*\{")', text):
         lines = enumerate(text.split("\n"), 1)
         return [Row(number, [line]) for number, line in lines if line.replace("|", "").strip()], _from_json
     table = delimited.parse(text, _FIELDS, quoting=quoting)
@@ -152,11 +154,18 @@ def _from_seedtts(cells: list[str], root: Path) -> Case:
     return replace(case, published=True) if _SEEDTTS_EN_ID.fullmatch(case.id) else case
 
 
+@functools.lru_cache
+def _is_field(name: str) -> bool:
+    """The user's other fields are ignored, but one that looks like a misspelling of ours would be lost unnoticed."""
+    if difflib.get_close_matches(name, _FIELDS):
+        check_name("field", name, _FIELDS)
+    return name in _FIELDS
+
+
 def _columns(header: Row) -> list[str]:
     names = _filled(header.cells)
-    for name in filter(None, names):
-        check_name("column", name, _FIELDS)
-        if names.count(name) > 1:
+    for name in names:
+        if _is_field(name) and names.count(name) > 1:
             raise InputError(f"line {header.line}: the header names {name} twice")
     if lacking := [name for name in _FIELDS[:2] if name not in names]:
         raise InputError(f"line {header.line}: the header names no {lacking[0]} column")
@@ -173,7 +182,8 @@ def _from_columns(names: Sequence[str], cells: list[str], root: Path) -> Case:
 def _from_json(cells: list[str], root: Path) -> Case:
     given = {}
     for key, value in store.json_row(cells[0]).items():
-        check_name("field", key, _FIELDS)
+        if not _is_field(key):
+            continue
         # A fraction does not keep its spelling (1.50 is read as 1.5), and NaN stands for a missing value.
         is_unspelled = isinstance(value, float) and (key.endswith("text") or not math.isfinite(value))
         if is_unspelled or isinstance(value, list | dict | bool):
@@ -221,6 +231,8 @@ def _checked(case: Case, published: bool) -> Case:
     case = replace(case, text=text, prompt_text=prompt_text, published=published or case.published)
     if max(len(case.text), len(case.prompt_text or "")) > MAX_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {MAX_CHARACTERS} characters")
+    if "\x1b" in f"{case.text}{case.prompt_text}":
+        raise InputError("a text holds a terminal's colour codes, which would be scored as letters")
     if not any(character.isalnum() for character in case.text):
         raise InputError(f"the text {case.text[:40]!r} has no word to score")
     return case

@@ -50,6 +50,7 @@ def test_composed_text_keeps_its_characters_and_their_order():
 def test_a_vocabulary_of_decomposed_letters_reads_composed_text():
     vocabulary = Vocabulary(" e\u0301")
     assert (vocabulary.ids("éè"), vocabulary.unknown("éè")) == ([2, 3, 1], ["è"])
+    assert vocabulary.extended("à").ids("é") == [1]  # any other vocabulary reads it as upstream does
 
 
 @pytest.mark.parametrize("content", ["a\nb\n", "\n \na\n", ""])
