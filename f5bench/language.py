@@ -151,7 +151,8 @@ def _strays(rows: Sequence[tuple[str, str]], code: str) -> list[str]:
         is_english = 2 * len(_english_words().intersection(words)) > len(words)
         kinds[is_english, *(bool(script.search(text)) for script in (_HAN, _OTHER_LETTER))].append((row, text))
     checked = [row for kind in kinds.values() for row in kind[_spread(len(kind), _CHECKED_ROWS)]]
-    strays, phrases = [], []
+    strays: list[str] = []
+    phrases: list[str] = []
     for row, text in checked:
         if (own := _guess(text)).code == code:
             continue
