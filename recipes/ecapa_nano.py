@@ -27,6 +27,7 @@ from recipes.speaker_error import equal_error_rate
 SPEEDS = (0.84, 0.92, 1.0, 1.09, 1.18)  # each speed of a speaker is a class of its own
 UPDATES = (3000, 2000)  # for each view
 BATCH = 64
+WHITENING_BATCHES = 110
 SCALE, MARGIN = 30.0, 0.2
 
 
@@ -63,7 +64,7 @@ class Voices:
 
 @torch.no_grad()
 def fit_whitening(view: View, voices: Voices, device: torch.device) -> None:
-    vectors = torch.cat([view.direction(voices.batch(4.0)[0].to(device)) for _ in range(110)])
+    vectors = torch.cat([view.direction(voices.batch(4.0)[0].to(device)) for _ in range(WHITENING_BATCHES)])
     spread, axes = torch.linalg.eigh(vectors.T.cov())
     view.whiten.weight.copy_((axes / spread.sqrt())[:, -KEPT:].T)
     view.whiten.bias.copy_(-view.whiten.weight @ vectors.mean(0))

@@ -27,6 +27,7 @@ from recipes import librispeech
 SPEC = ARCHITECTURES["f5_nano"].mel
 PAUSE_SECONDS = 0.14  # a longer gap between words is a pause
 SHORTEST_SECONDS = 2.2
+UPDATES = (250, 200, 250)  # the flat start, then before and after pauses are marked
 UNCUT_SECONDS = (4.5, 10.0)  # the length past which a clip is cut at a pause is drawn from this range
 
 
@@ -108,10 +109,10 @@ def main(data: Path, out: Path) -> None:
     with torch.no_grad():
         model.silence[0] = -0.15  # the first cepstrum is the level
         model.length.bias.fill_(1.0)
-    fit(model, batches[: len(batches) // 2], 250, 5e-3, flat_start=True)
-    fit(model, batches, 200, 3e-3, flat_start=False)
+    fit(model, batches[: len(batches) // 2], UPDATES[0], 5e-3, flat_start=True)
+    fit(model, batches, UPDATES[1], 3e-3, flat_start=False)
     mark_pauses(model, batches)
-    fit(model, batches, 250, 3e-3, flat_start=False)
+    fit(model, batches, UPDATES[2], 3e-3, flat_start=False)
     checkpoint.save(out / "aligner.safetensors", {"live": network}, vocabulary)
     clips = (clip for timed in mark_pauses(model, batches) for clip in cut(*timed))
     manifest.write(out / "manifest.arrow", clips, "letters")

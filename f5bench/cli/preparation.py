@@ -8,9 +8,12 @@ from f5bench.cli.output import print_table
 from f5bench.config.evaluation import Cases
 from f5bench.config.training import Corpus
 from f5bench.core import InputError, Json
+from f5bench.train import ownership
 
 
 def _testset(wanted: Cases, out: Path | None) -> None:
+    if out is not None:
+        ownership.check_record(out / "testset.json", "name")
     sets = [testsets.load(one) for one in wanted.each]
     facts = [
         {

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from f5bench import workers
 from f5bench.cli.options import chosen, relaunch, required, take_profile
 from f5bench.config.training import Training
 from f5bench.core import Json
@@ -10,6 +11,7 @@ from f5bench.core import Json
 log = logging.getLogger(__name__)
 
 
+@workers.failing_together()
 def train_command(arguments: Json, words: list[str]) -> None:
     if profile := take_profile(arguments):
         relaunch(profile, words)

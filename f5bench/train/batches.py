@@ -12,12 +12,12 @@ from torch.utils.data import Dataset
 
 from f5bench import audio
 from f5bench.config.training import Training
-from f5bench.core import InputError
+from f5bench.core import Audio, InputError
 from f5bench.model import mel
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Given
 from f5bench.model.text import TOKENISERS, Vocabulary
-from f5bench.train.manifest import SECONDS_LIMITS, Manifest
+from f5bench.train.manifest import SECONDS_LIMITS, Clip, Manifest
 
 MAX_CLIPS = 64  # in a batch by frames
 
@@ -94,15 +94,22 @@ class Reader(Dataset[Batch]):
     def __init__(self, manifest: Manifest, arch: Architecture, vocabulary: Vocabulary) -> None:
         self.manifest, self.arch, self.vocabulary = manifest, arch, vocabulary
 
+    def audio(self, entry: Clip) -> Audio:
+        try:
+            clip = audio.read(Path(entry.audio), entry.start, entry.seconds)
+        except OSError as error:
+            raise InputError(f"{entry.audio} cannot be read: {error.strerror}") from error
+        if clip.seconds * self.arch.mel.rate <= self.arch.mel.fft:
+            raise InputError(f"{entry.audio} holds only {clip.seconds:.2f} s of the listed {entry.seconds:.2f}")
+        return clip
+
     def __getitem__(self, rows: Sequence[int]) -> Batch:
         spec = self.arch.mel
         mels, ids, unreadable = [], [], {}
         for row in rows:
             entry = self.manifest[row]
             try:
-                clip = audio.read(Path(entry.audio), entry.start, entry.seconds)
-                if clip.seconds * spec.rate <= spec.fft:
-                    raise InputError(f"{entry.audio} holds only {clip.seconds:.2f} s of the listed {entry.seconds:.2f}")
+                clip = self.audio(entry)
             except InputError as error:
                 unreadable[row] = str(error)
                 continue

@@ -1,21 +1,23 @@
 """The layouts of training corpora. Each reader streams its rows, and leaves the judging of them to `prepare`."""
 
-import csv
 import functools
-import io
 import json
+import os
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from f5bench import audio, store
+from f5bench import delimited, store
 from f5bench.core import InputError
 from f5bench.train.manifest import Manifest
 
 _FULL_WIDTH = str.maketrans(",!?", "，！？")
 _EMILIA_RULES = {"zh": ("いて", 2), "en": ("いてا", 4)}  # foreign characters, and the length of a repeat that counts
 _MOST_REPEATS = 10
+_COLUMNS = ("audio_file", "text", "speaker")
+_SAMPLE_ROWS = 200  # that show the layout of a table with no header
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,54 +48,64 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
     return ((f"{path}, line {number}", line) for number, line in lines if line.strip())
 
 
-def _csv_lines(text: str) -> Iterator[tuple[int, str]]:
-    """A quoted cell may run on over lines that name no audio file, so a quote left open swallows no rows."""
-    start, held = 1, ""
-    for number, line in enumerate(io.StringIO(text.replace("\u00a0", " ")), 1):
-        if held.count('"') % 2 and not any(suffix in line.lower() for suffix in audio.SUFFIXES):
-            held = f"{held.rstrip()} {line}"
-        else:
-            yield start, held
-            start, held = number, line
-    yield start, held
+def _audio_file(folder: Path, name: str) -> str:
+    """`name` is a path from `folder`. In upstream's projects it is a file in `wavs/`, perhaps without its `.wav`."""
+    name = name.replace("\\", "/")
+    places = [str(folder / name), str(folder / "wavs" / name), str(folder / "wavs" / f"{name}.wav")]
+    return next(filter(os.path.isfile, places), places[0] if "." in name or "/" in name else places[-1])
+
+
+def _unnamed_columns(path: Path, rows: list[delimited.Row]) -> Sequence[str]:
+    """Without a header, a third column is the speaker only if it holds labels. It could be part of the text."""
+    wide = [row.cells for row in rows if any(row.cells[2:])]
+    if 2 * len(wide) <= len(rows):
+        return _COLUMNS[:2]
+    labels = all(re.fullmatch(r"[\w-]+", cells[2]) and not cells[1].isdigit() for cells in wide)
+    if labels and len({cells[2] for cells in wide}) <= len({cells[1] for cells in wide}):
+        return _COLUMNS
+    raise InputError(
+        f"{path} has more than two columns, and no header that names audio_file and text. Add one, such as "
+        "audio_file|text|speaker, or quote each text that holds the separator. For LJSpeech, give --corpus ljspeech"
+    )
+
+
+def _table(path: Path) -> delimited.Table:
+    text = store.read_text(path).replace("\u00a0", " ")
+    try:
+        return delimited.parse(text, _COLUMNS)
+    except InputError as error:
+        raise InputError(f"{path}, {error}") from error
 
 
 def own_csv(path: Path) -> Iterator[Row]:
-    """A header with `audio_file` and `text`, and perhaps `speaker`. Relative paths start from its folder."""
-    text = store.read_text(path)
-    first = next((line for line in io.StringIO(text) if line.strip("|\t;, \n")), "")
-    delimiter = max("|\t;,", key=first.count)
-    header: list[str] = []
-    for number, line in _csv_lines(text):
-        place = f"{path}, line {number}"
-        try:
-            cells = next(csv.reader([line], delimiter=delimiter, strict=True, skipinitialspace=True), [])
-        except csv.Error:  # quotes that are not CSV's are text
-            cells = line.split(delimiter)
-        cells = [cell.strip() for cell in cells]
-        if not any(cells):
-            continue
-        if not header:
-            header = [cell.lower().replace(" ", "_") for cell in cells]
-            if header.count("audio_file") != 1 or header.count("text") != 1:
-                raise InputError(f"{place}: the header must name audio_file and text, as in audio_file|text")
-            while not header[-1]:
-                header.pop()
-        elif any(cells[len(header) :]):
-            yield Row(place, fault=f"more fields than the header; quote a text that holds {delimiter!r}")
+    """Columns `audio_file`, `text` and perhaps `speaker`, in that order unless a header names them."""
+    path = path / "metadata.csv" if path.is_dir() else path
+    table = _table(path)
+    header = table.header.cells if table.header else _unnamed_columns(path, table.rows[:_SAMPLE_ROWS])
+    if header.count("audio_file") != 1 or header.count("text") != 1:
+        raise InputError(f"{path}: the header must name audio_file and text once each, as in audio_file|text")
+    width = max(place for place, name in enumerate(header, 1) if name)
+    for row in table.rows:
+        place, cells = f"{path}, line {row.line}", dict(zip(header, row.cells, strict=False))
+        if any(row.cells[width:]):
+            yield Row(place, fault="too many fields; quote a text that holds the separator")
         else:
-            row = dict(zip(header, cells, strict=False))
-            file = path.parent / row.get("audio_file", "").replace("\\", "/")
-            yield Row(place, str(file), row.get("text", ""), row.get("speaker", ""))
+            name, words, speaker = (cells.get(column, "") for column in _COLUMNS)
+            yield Row(place, _audio_file(path.parent, name), words.replace("\n", " "), speaker)
 
 
 def ljspeech(folder: Path) -> Iterator[Row]:
-    for place, line in _lines(folder / "metadata.csv"):
-        match line.split("|"):
-            case [name, _, normalised]:
-                yield Row(place, str(folder / "wavs" / f"{name}.wav"), normalised, "LJ")
-            case _:
-                yield Row(place, fault="not three fields")
+    """A name and one or two texts. The second is the normalised one, and is preferred."""
+    path = folder / "metadata.csv"
+    table = _table(path)
+    if table.header or "|" not in store.read_text(path):  # a comma could then be part of a text
+        raise InputError(f"{path} is not in LJSpeech's layout, which has pipes and no header; give --corpus csv")
+    for row in table.rows:
+        place, texts = f"{path}, line {row.line}", [cell for cell in row.cells[1:] if cell] or [""]
+        if any(row.cells[3:]):
+            yield Row(place, fault="more than three fields")
+        else:
+            yield Row(place, _audio_file(folder, row.cells[0]), texts[-1].replace("\n", " "), "LJ")
 
 
 def librispeech(folder: Path) -> Iterator[Row]:
@@ -132,7 +144,7 @@ def _emilia_row(place: str, text: str, folder: Path, file: Path | None) -> Row:
             speaker,
             float(entry["duration"]),
             "speaker that upstream drops" if not file and speaker in _dropped_speakers() else None,
-            "en" if file else entry["language"],
+            "en" if file else str(entry["language"]),
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         return Row(place, fault="not an Emilia record")
@@ -168,8 +180,7 @@ def apply_emilia_rules(row: Row) -> Row:
 def prepared(folder: Path) -> Iterator[Row]:
     """A folder that already holds a manifest, such as one whose rows are parts of files."""
     source = Manifest(folder)
-    for index in range(len(source)):
-        clip = source[index]
+    for index, clip in enumerate(source):
         yield Row(f"{source.path}, row {index}", clip.audio, clip.text, clip.speaker, clip.seconds, start=clip.start)
 
 

@@ -13,9 +13,20 @@ from f5bench.model.backbone import Backbone
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.text import Vocabulary
 from f5bench.model.vocoders import GriffinLim
+from f5bench.train import ownership
 from f5bench.train.manifest import Clip, Manifest
 
 log = logging.getLogger(__name__)
+
+
+def check_free(folder: Path) -> None:
+    """Refuse a folder in which a new run would write over a user's file."""
+    for name in ("log.jsonl", "left_out.jsonl"):
+        ownership.check_record(folder / name, "key")
+    samples = folder / "samples"
+    taken = [samples] if samples.is_file() else sorted(samples.glob("update_*.wav"))
+    if taken and not (folder / "log.jsonl").exists():
+        raise ownership.refusal(taken[0])
 
 
 class Journal:

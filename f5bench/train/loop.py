@@ -22,18 +22,19 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from f5bench import hardware, store
+from f5bench import hardware, store, workers
 from f5bench.config.training import Training
 from f5bench.core import InputError, Json
 from f5bench.model.precision import DTYPES
 from f5bench.train import batches, saves, start
-from f5bench.train.journal import Journal
+from f5bench.train.health import Health, check_audio
+from f5bench.train.journal import Journal, check_free
 from f5bench.train.manifest import Manifest
 from f5bench.train.objective import Objective
 
 log = logging.getLogger(__name__)
 
-_MOST_SKIPPED = 20  # updates in a row whose gradients are not finite
+_MOST_TRIES = 8  # of one update in fp16, each with half the loss scale
 
 
 def _precision(name: str, device: torch.device) -> str:
@@ -43,24 +44,31 @@ def _precision(name: str, device: torch.device) -> str:
 
 
 class Trainer:
+    """Each step that can fail in one process alone ends with `workers.wait`, where the others learn of the error."""
+
     def __init__(self, settings: Training, data: Path, out: Path) -> None:
         if settings.logger and importlib.util.find_spec(settings.logger) is None:
             raise InputError(f"logging to {settings.logger} needs the `{settings.logger}` extra of f5bench")
-        self.settings, self.out, self.manifest = settings, out, Manifest(data)
+        self.settings, self.out = settings, out
         self.accelerator = Accelerator(
-            cpu=settings.device == "cpu" or not torch.cuda.is_available(),
+            cpu=hardware.choose(settings.device) == "cpu",
             mixed_precision="no",  # `precision` decides, whatever the launcher was told
             log_with=settings.logger,
             project_dir=str(out),
         )
         self.device = self.accelerator.device
+        self._load(data)
+        workers.wait()
+        self.objective = self.accelerator.prepare(Objective(self.network, settings).train())
+
+    def _load(self, data: Path) -> None:
+        settings, self.manifest = self.settings, Manifest(data)
         self.network, self.vocabulary = start.first_network(settings, self.manifest)
         self.network.recompute = settings.recompute
         for module in self.network.modules():
             if isinstance(module, nn.Dropout):
                 module.p = settings.dropout
         self.ema = copy.deepcopy(self.network.to(self.device)).requires_grad_(False).eval()
-        self.objective = self.accelerator.prepare(Objective(self.network, settings).train())
         self.optimiser = start.optimiser(self.network, settings)
         self._peak_rates = [group["lr"] for group in self.optimiser.param_groups]
         self.dtype = DTYPES[_precision(settings.precision, self.device)]
@@ -70,7 +78,7 @@ class Trainer:
         identity = saves.identity(
             settings, self.manifest, self.network.arch, self.vocabulary, self.accelerator.num_processes
         )
-        self.saves = saves.Saves(out, identity, settings)
+        self.saves = saves.Saves(self.out, identity, settings, self.manifest)
         self.parts: dict[str, Any] = {
             "live": self.network,
             "ema": self.ema,
@@ -82,69 +90,74 @@ class Trainer:
         """With `replace`, a different run in the folder is moved aside, where it would otherwise be an error."""
         main = self.accelerator.is_main_process
         with store.locked(self.out) if main else nullcontext():
-            obstacle = self.saves.obstacle(resume=resume, same_length=replace)
-            if obstacle and not replace:
-                raise InputError(f"{self.out} {obstacle}")
-            self.accelerator.wait_for_everyone()
-            if obstacle and main:
-                log.warning("%s %s. It is now %s", self.out, obstacle.partition(";")[0], self.saves.set_aside())
-            self.accelerator.wait_for_everyone()
+            if main:
+                self._make_room(resume=resume, replace=replace)
+            workers.wait()
             done = self.saves.restore(self.parts)
-            self.accelerator.wait_for_everyone()
-            if not done and main:
-                self.saves.save_state(0, {})  # marks the folder as this run's
-            self._train(done, Journal(self.out, self.accelerator) if main else None)
+            if done < self.settings.updates:
+                check_audio(self.reader)
+            workers.wait()
+            journal = self._begin(done) if main else None
+            workers.wait()
+            self._train(done, journal)
+
+    def _begin(self, done: int) -> Journal:
+        if not done:
+            self.saves.save_state(0, {})  # marks the folder as this run's
+            (self.out / "left_out.jsonl").unlink(missing_ok=True)  # of an attempt that saved nothing
+        self.accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(self.settings).items()})
+        journal = Journal(self.out, self.accelerator)
+        for reason, rows in self.split.left_out.items():
+            journal.leave_out(self.manifest, rows, reason)
+        return journal
+
+    def _make_room(self, *, resume: bool, replace: bool) -> None:
+        if obstacle := self.saves.obstacle(resume=resume, same_length=replace):
+            if not replace:
+                raise InputError(f"{self.out} {obstacle}")
+            log.warning("%s %s. It is now %s", self.out, obstacle.partition(";")[0], self.saves.set_aside())
+        if not self.saves.claimed:
+            check_free(self.out)
 
     def _train(self, done: int, journal: Journal | None) -> None:
-        settings = self.settings
-        self.accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(settings).items()})
-        if journal:
-            for reason, rows in self.split.left_out.items():
-                journal.leave_out(self.manifest, rows, reason)
-        loader, skipped = self.loader(done), 0
+        settings, loader, health = self.settings, self.loader(done), Health(self.reader)
         updates = range(done + 1, settings.updates + 1)
         bar = tqdm(
             updates, "Training", settings.updates, initial=done, unit="update", disable=None if journal else True
         )
         for update in bar:
             values, unreadable = self.step(update, loader)
-            skipped = skipped + 1 if values["loss"] is None else 0
-            if skipped >= min(_MOST_SKIPPED, settings.updates):
-                raise InputError(
-                    f"the last {skipped} updates, up to {update}, had no finite gradient: check that the clips can "
-                    "be read, lower the learning rate, or train in fp32. Earlier checkpoints are intact"
-                )
-            if journal:
-                for row, reason in unreadable:
-                    journal.leave_out(self.manifest, [row], reason)
-                if update % settings.save_every == 0 or update == settings.updates:
-                    self._save(update, values, journal)
-                else:
-                    journal.note(update, values)
-                bar.set_postfix(loss=values["loss"], refresh=False)
+            last = update == settings.updates
+            saving = last or update % settings.save_every == 0
+            health.check(update, unreadable, made=values["loss"] is not None, saving=saving, last=last)
+            if saving and health.learning:
+                if journal:
+                    self._save(update, values, health.unreadable, journal)
+                health.unreadable.clear()
+            elif journal:
+                journal.note(update, values)
+            workers.wait()
+            bar.set_postfix(loss=values["loss"], refresh=False)
+        if health.skipped:
+            log.warning("%d of %d updates were skipped; log.jsonl has no loss for them", health.skipped, len(updates))
         for tracker in self.accelerator.trackers:
             tracker.finish()
-        self.accelerator.wait_for_everyone()
 
     def loader(self, done: int) -> Iterator[batches.Batch]:
         processes = self.accelerator.num_processes
         first = done * self.settings.accumulate * processes + self.accelerator.process_index
-        workers = 4 * (self.device.type == "cuda") if self.settings.workers is None else self.settings.workers
+        readers = 4 * (self.device.type == "cuda") if self.settings.workers is None else self.settings.workers
         return iter(
-            DataLoader(self.reader, None, sampler=self.split.plan.batches(first, processes), num_workers=workers)
+            DataLoader(self.reader, None, sampler=self.split.plan.batches(first, processes), num_workers=readers)
         )
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
 
-    def step(self, update: int, loader: Iterator[batches.Batch]) -> tuple[Json, list[tuple[int, str]]]:
-        """Make the `update`-th update, if its gradient is finite. Returns figures, and the rows left out."""
-        settings, started = self.settings, time.perf_counter()
-        sums = torch.zeros(3, device=self.device)
-        unreadable: list[tuple[int, str]] = []
-        for part in range(settings.accumulate):
-            batch = next(loader)
-            unreadable += batch.unreadable.items()
+    def _backward(self, update: int, parts: list[batches.Batch]) -> tuple[float, list[float]]:
+        """Returns the gradient's norm, and the sums of the loss, the frames and the batches over all processes."""
+        settings, sums = self.settings, torch.zeros(3, device=self.device)
+        for part, batch in enumerate(parts):
             torch.manual_seed(int(store.fingerprint(settings.seed, update, part, self.accelerator.process_index), 16))
             with self.accelerator.no_sync(self.objective) if part < settings.accumulate - 1 else nullcontext():
                 with self._autocast():
@@ -153,7 +166,18 @@ class Trainer:
             sums += batch.weight * torch.stack([flow_loss, clips.frames.sum(), torch.ones_like(flow_loss)])
         self.scaler.unscale_(self.optimiser)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), settings.clip).item()
-        total_loss, frames, count = self.accelerator.reduce(sums, "sum").tolist()
+        return norm, self.accelerator.reduce(sums, "sum").tolist()
+
+    def step(self, update: int, loader: Iterator[batches.Batch]) -> tuple[Json, list[tuple[int, str]]]:
+        """Make the `update`-th update, if its gradient is finite. Returns figures, and the rows left out."""
+        settings, started = self.settings, time.perf_counter()
+        parts = [next(loader) for _ in range(settings.accumulate)]
+        for _ in range(_MOST_TRIES if self.scaler.is_enabled() else 1):
+            norm, (total_loss, frames, count) = self._backward(update, parts)
+            self.scaler.update()
+            if math.isfinite(norm) or not math.isfinite(total_loss):
+                break
+            self.optimiser.zero_grad()  # the gradient overflowed, though the loss did not
         for group, peak in zip(self.optimiser.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * settings.rate_share(update - 1)
         if usable := math.isfinite(norm) and count > 0:
@@ -161,7 +185,6 @@ class Trainer:
             # The average looks back a short way at first, or it would stay near the starting weights.
             average = get_ema_multi_avg_fn(min(settings.ema, 1 - update ** (-2 / 3)))
             average(list(self.ema.parameters()), list(self.network.parameters()), None)
-        self.scaler.update()
         self.optimiser.zero_grad()
         values = {
             "loss": total_loss / count if usable else None,
@@ -170,10 +193,15 @@ class Trainer:
             "epochs": update * settings.accumulate * self.accelerator.num_processes / len(self.split.plan),
             "frames_per_second": frames / (time.perf_counter() - started),
         }
-        return values, gather_object(unreadable)
+        return values, gather_object([row for batch in parts for row in batch.unreadable.items()])
 
-    def _save(self, update: int, values: Json, journal: Journal) -> None:
-        """The log is written first, since a resumed run never comes back to a saved update."""
+    def _save(self, update: int, values: Json, unreadable: dict[int, str], journal: Journal) -> None:
+        """The log is written first, since a resumed run never comes back to a saved update.
+
+        Unreadable clips are listed only here, so a run that stopped for lack of its audio lists none of them.
+        """
+        for row, reason in unreadable.items():
+            journal.leave_out(self.manifest, [row], reason)
         networks = {"ema": self.ema, "live": self.network}
         losses = {f"validation_loss_{kind}": self._validate(network) for kind, network in networks.items()}
         journal.note(update, values | losses)

@@ -1,7 +1,9 @@
 """The manifest of a training corpus: a memory-mapped Arrow file, one clip a row."""
 
+import functools
+import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from f5bench import store
-from f5bench.core import InputError
+from f5bench.core import InputError, Json
 
 SCHEMA = pa.schema(
     {
@@ -34,13 +36,22 @@ class Clip:
     text: str
     speaker: str = ""
     start: float = 0.0
-    stamp: int = 0  # from the file's size and time, so that edited audio makes a different manifest
+    stamp: int = 0  # see `stamp`
 
 
-def write(path: Path, clips: Iterable[Clip], tokeniser: str) -> None:
-    """`tokeniser` is the one that the vocabulary beside the manifest was built with."""
+def stamp(file: str) -> int:
+    """A number for the file's content, so that moved audio is the same data and edited audio is not."""
+    return int(store.digest(Path(file))[:15], 16)
+
+
+def write(path: Path, clips: Iterable[Clip], tokeniser: str, *, stamped: bool = False) -> None:
+    """`tokeniser` is the one that the vocabulary beside the manifest was built with.
+
+    `stamped` says that every clip carries the `stamp` of its file.
+    """
     remaining = iter(clips)
-    schema = SCHEMA.with_metadata({"f5bench": json.dumps({"format": store.FORMAT, "tokeniser": tokeniser})})
+    header = {"format": store.FORMAT, "tokeniser": tokeniser, "stamped": stamped}
+    schema = SCHEMA.with_metadata({"f5bench": json.dumps(header)})
     with store.replacing(path) as partial, pa.ipc.new_file(str(partial), schema) as writer:
         while piece := list(islice(remaining, _ROWS_IN_A_PIECE)):
             writer.write(pa.record_batch([[getattr(clip, name) for clip in piece] for name in SCHEMA.names], SCHEMA))
@@ -57,6 +68,7 @@ class Manifest:
         header = json.loads((self.table.schema.metadata or {}).get(b"f5bench", "{}"))
         store.check_format(header, self.path)
         self.tokeniser: str = header["tokeniser"]
+        self.stamped: bool = header.get("stamped", False)  # if not, a stamp is the file's time XOR its size, or 0
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Manifest, (self.path,)  # a loader process maps the file again
@@ -65,8 +77,41 @@ class Manifest:
         return len(self.table)
 
     def __getitem__(self, index: int) -> Clip:
-        row = self.table.slice(index, 1).to_pylist()[0]
+        return self._clip(self.table.slice(index, 1).to_pylist()[0])
+
+    def __iter__(self) -> Iterator[Clip]:
+        return (self._clip(row) for piece in self.table.to_batches() for row in piece.to_pylist())
+
+    def _clip(self, row: Json) -> Clip:
         return Clip(**row | {"audio": str(self.path.parent / row["audio"])})
 
     def seconds(self) -> NDArray[np.float64]:
         return np.asarray(self.table["seconds"])
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Of what is learnt from: the texts, the audio and their order, wherever the files lie."""
+        if not self.stamped:
+            return store.digest(self.path)
+        found = hashlib.sha256()
+        for piece in self.table.select(["start", "seconds", "text", "stamp"]).to_batches():
+            found.update(json.dumps(piece.to_pydict()).encode())
+        return found.hexdigest()
+
+    def restates(self, old: "Manifest") -> bool:
+        """Are these the data of `old`, whose stamps do not tell the audio's content?
+
+        Names, texts and lengths must agree. So must the audio, wherever the old file is still there to compare.
+        """
+        return self.stamped and not old.stamped and len(self) == len(old) and all(map(_same, old, self))
+
+
+def _same(old: Clip, new: Clip) -> bool:
+    file = Path(old.audio)
+    if (file.name, old.text, old.start, old.seconds) != (Path(new.audio).name, new.text, new.start, new.seconds):
+        return False
+    if not file.is_file():
+        return True
+    status = file.stat()
+    untouched = old.stamp in (0, status.st_mtime_ns ^ status.st_size)
+    return untouched and (old.audio == new.audio or stamp(old.audio) == new.stamp)

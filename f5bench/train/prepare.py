@@ -1,10 +1,12 @@
 """From a corpus to a manifest, a vocabulary and a report, in parallel and in constant memory."""
 
+import functools
 import json
+import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
@@ -14,13 +16,16 @@ from tqdm import tqdm
 
 from f5bench import audio, download, store, testsets
 from f5bench.config.training import Corpus
-from f5bench.core import InputError, Json, look_up
+from f5bench.core import InputError, Json, look_up, refuse
 from f5bench.model import card
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.text import LETTERS, TOKENISERS, Vocabulary
-from f5bench.train import corpora, manifest
+from f5bench.train import corpora, manifest, prepared
 from f5bench.train.corpora import Row
 
+log = logging.getLogger(__name__)
+
+_SHOWN = 5  # rejected rows in a message
 _CHUNK = 2000  # rows for a worker at a time; a corpus of one chunk starts no workers
 
 
@@ -49,40 +54,38 @@ def _gist(text: str) -> str:
     return re.sub(r"[\W_]+", "", text).casefold()
 
 
-def _judged(row: Row, rules: Rules) -> Row:
-    """The row with its length, or with the reason to reject it."""
+def _judged(row: Row, rules: Rules, stamp: Callable[[str], int]) -> manifest.Clip | Row:
+    """The row's clip, or the row with the reason to reject it."""
     if row.fault or (row := corpora.apply_emilia_rules(row)).fault:
         return row
     if not row.text.strip():
         return replace(row, fault="no text")
     if re.search(r"[\n\r\ud800-\udfff]", row.text + row.audio + row.speaker):
-        return replace(row, fault="a line break, or bytes that are not UTF-8")
+        return replace(row, fault="a line break, or characters that are not valid Unicode")
     if not os.path.isfile(row.audio):  # noqa: PTH113 (a Path for each of millions of rows is slow)
         return replace(row, fault="no such audio file")
     try:
         seconds = audio.duration(Path(row.audio)) if row.seconds is None else row.seconds
-    except InputError:
+        if not rules.seconds[0] <= seconds <= rules.seconds[1]:
+            return replace(row, fault="not from {} to {} s long".format(*rules.seconds))
+        return manifest.Clip(row.audio, seconds, row.text, row.speaker, row.start, stamp(row.audio))
+    except (InputError, OSError):
         return replace(row, fault="audio that is unreadable or far too long")
-    if not rules.seconds[0] <= seconds <= rules.seconds[1]:
-        return replace(row, fault="not from {} to {} s long".format(*rules.seconds))
-    return replace(row, seconds=seconds) if row.seconds is None else row
 
 
 def _sift(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], list[Row], Tally]:
     clips, rejected, tally = [], [], Tally()
-    for row in (_judged(row, rules) for row in rows):
-        if row.fault or row.seconds is None:
-            rejected.append(row)
+    stamp = functools.cache(manifest.stamp)  # many clips may be parts of one file
+    for clip in (_judged(row, rules, stamp) for row in rows):
+        if isinstance(clip, Row):
+            rejected.append(clip)
             continue
-        status = os.stat(row.audio)  # noqa: PTH116
-        clips.append(
-            manifest.Clip(row.audio, row.seconds, row.text, row.speaker, row.start, status.st_mtime_ns ^ status.st_size)
-        )
-        tally.tokens.update(TOKENISERS[rules.tokeniser](row.text))
-        gist = _gist(row.text)
+        clips.append(clip)
+        tally.tokens.update(TOKENISERS[rules.tokeniser](clip.text))
+        gist = _gist(clip.text)
         for name, texts in rules.test_texts.items():
             tally.shared[name, "text"] += gist in texts
-            tally.shared[name, "speaker"] += row.speaker in rules.test_speakers[name]
+            tally.shared[name, "speaker"] += clip.speaker in rules.test_speakers[name]
     tally.clips, tally.seconds = len(clips), sum(clip.seconds for clip in clips)
     tally.rejected.update(str(row.fault) for row in rejected)
     return clips, rejected, tally
@@ -94,16 +97,15 @@ def _starting_point(corpus: Corpus) -> tuple[str, Vocabulary | None]:
         model = card.find(corpus.for_model, corpus.arch, corpus.vocab)
         return model.arch.tokeniser, model.vocabulary
     arch = look_up("architecture", corpus.arch or "F5TTS_v1_Base", ARCHITECTURES)
-    return arch.tokeniser, Vocabulary.read(corpus.vocab) if corpus.vocab else Vocabulary(
-        LETTERS
-    ) if arch.durations else None
+    if corpus.vocab:
+        return arch.tokeniser, Vocabulary.read(corpus.vocab)
+    return arch.tokeniser, Vocabulary(LETTERS) if arch.durations else None
 
 
 def _rules(corpus: Corpus, tokeniser: str) -> Rules:
     cached = ["librispeech_pc"] if download.is_cached("librispeech_pc") else []
     names = ("mini", *cached, *corpus.overlap)
-    # Only the texts are needed, and with a folder given, LibriSpeech-PC fetches no audio.
-    lists = {name: testsets.listed(name, Path() if name == "librispeech_pc" else None).cases for name in names}
+    lists = {name: testsets.listed(name, None).cases for name in names}
     return Rules(
         tokeniser,
         corpora.SECONDS_LIMITS.get(corpus.kind, manifest.SECONDS_LIMITS),
@@ -115,39 +117,55 @@ def _rules(corpus: Corpus, tokeniser: str) -> Rules:
     )
 
 
+def _accepted(rows: Iterator[Row], rules: Rules, total: Tally, rejects: Path) -> Iterator[manifest.Clip]:
+    """The usable clips. The other rows are written to `rejects`, and all are counted in `total`."""
+    chunks = iter(lambda: list(islice(rows, _CHUNK)), [])
+    first = list(islice(chunks, 2))
+    workers = Parallel(cpu_count() if len(first) > 1 else 1, return_as="generator", batch_size=1)
+    with (
+        store.replacing(rejects) as partial,
+        partial.open("w") as file,
+        tqdm(desc="Reading", unit="row", disable=None) as bar,
+    ):
+        for clips, rejected, tally in workers(delayed(_sift)(chunk, rules) for chunk in chain(first, chunks)):
+            entries = (
+                {"format": store.FORMAT, "place": r.place, "audio": r.audio, "reason": r.fault} for r in rejected
+            )
+            file.writelines(json.dumps(entry) + "\n" for entry in entries)
+            total.add(tally)
+            bar.update(len(clips) + len(rejected))
+            yield from clips
+
+
+def _refuse_unusable(corpus: Corpus, total: Tally, rejects: Path) -> None:
+    summary = f"{corpus.source} has no usable clip as a {corpus.kind} corpus"
+    reasons = "; ".join(f"{reason}: {count}" for reason, count in total.rejected.items())
+    with rejects.open() as lines:
+        rows = [json.loads(line) for line in islice(lines, _SHOWN)]
+    shown = [": ".join(filter(None, (row["place"], row["reason"], row["audio"]))) for row in rows]
+    shown = [line.encode(errors="backslashreplace").decode() for line in shown]
+    refuse(f"{summary} ({reasons}). {rejects} lists every row, beginning with", shown)
+    raise InputError(f"{summary}: no rows were found")
+
+
 def prepare(corpus: Corpus, out: Path) -> Json:
     """Write `manifest.arrow`, `vocab.txt`, `rejected.jsonl` and `report.json` in `out`, and return the report."""
     read = look_up("corpus", corpus.kind, corpora.READERS)
     if corpus.kind != "csv" and not corpus.source.is_dir():
         raise InputError(f"{corpus.source} is not a folder")
-    if (out / "vocab.txt").exists() and not (out / "manifest.arrow").exists():
-        raise InputError(f"{out / 'vocab.txt'} would be overwritten; prepare into another folder")
+    prepared.check(out)
     tokeniser, known = _starting_point(corpus)
-    rules, total, rows = _rules(corpus, tokeniser), Tally(), read(corpus.source.resolve())
-    chunks = iter(lambda: list(islice(rows, _CHUNK)), [])
-
-    def accepted(log: Path) -> Iterator[manifest.Clip]:
-        first = list(islice(chunks, 2))
-        workers = Parallel(cpu_count() if len(first) > 1 else 1, return_as="generator", batch_size=1)
-        with log.open("w") as file, tqdm(desc="Reading", unit="row", disable=None) as bar:
-            for clips, rejected, tally in workers(delayed(_sift)(chunk, rules) for chunk in chain(first, chunks)):
-                entries = (
-                    {"format": store.FORMAT, "place": r.place, "audio": r.audio, "reason": r.fault} for r in rejected
-                )
-                file.writelines(json.dumps(entry) + "\n" for entry in entries)
-                total.add(tally)
-                bar.update(len(clips) + len(rejected))
-                yield from clips
-        if not total.clips:
-            reasons = "; ".join(f"{count} with {reason}" for reason, count in total.rejected.items())
-            raise InputError(
-                f"{corpus.source} has no usable clip as a {corpus.kind} corpus: {reasons or 'no rows found'}"
-            )
-
+    rules, total, rejects = _rules(corpus, tokeniser), Tally(), out / "rejected.jsonl"
     with store.locked(out):
-        with store.replacing(out / "rejected.jsonl") as log:
-            manifest.write(out / "manifest.arrow", accepted(log), tokeniser)
-        vocabulary = (known or Vocabulary(" ")).extended(total.tokens)
+        with store.replacing(out / "manifest.arrow") as new:
+            clips = _accepted(read(corpus.source.resolve()), rules, total, rejects)
+            manifest.write(new, clips, tokeniser, stamped=True)
+            if not total.clips:
+                _refuse_unusable(corpus, total, rejects)
+            vocabulary = (known or Vocabulary(" ")).extended(total.tokens)
+            if kept := prepared.keep_earlier(out, manifest.Manifest(new), vocabulary.to_text()):
+                log.info("The earlier manifest and vocabulary are kept in %s, for the runs that use them", kept)
+            (out / "report.json").unlink(missing_ok=True)  # a kill must not leave it beside another vocabulary
         store.write(out / "vocab.txt", vocabulary.to_text())
         added = known.unknown(list(total.tokens)) if known else []
         report = {
@@ -156,6 +174,7 @@ def prepare(corpus: Corpus, out: Path) -> Json:
             "rejected": dict(total.rejected),
             "tokeniser": tokeniser,
             "vocabulary": len(vocabulary),
+            "vocabulary_digest": store.digest(out / "vocab.txt"),
             "coverage": 1 - sum(total.tokens[token] for token in added) / total.tokens.total() if known else None,
             "added_tokens": sorted(added),
             "overlap": {n: {part: total.shared[n, part] for part in ("text", "speaker")} for n in rules.test_texts},

@@ -13,6 +13,7 @@ from f5bench.model import card, checkpoint
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone
 from f5bench.model.text import Vocabulary
+from f5bench.train import prepared
 from f5bench.train.manifest import Manifest
 
 
@@ -27,20 +28,25 @@ def identity(
         "init": store.digest(init) if init else None,
         "init_vocab": None,
         "vocab": store.fingerprint(vocabulary.tokens),
-        "data": store.digest(manifest.path),
+        "data": manifest.digest,
         "processes": processes,
     }
 
 
 class Saves:
-    def __init__(self, folder: Path, identity: Json, settings: Training) -> None:
-        self.folder, self.identity, self.settings = folder, identity, settings
+    def __init__(self, folder: Path, identity: Json, settings: Training, manifest: Manifest) -> None:
+        self.folder, self.identity, self.settings, self.manifest = folder, identity, settings, manifest
         self._state = folder / "resume.pt"
         self._written: list[str] = []  # nothing else is ever deleted
 
+    @property
+    def claimed(self) -> bool:
+        """Has a run begun in this folder?"""
+        return self._state.exists()
+
     def obstacle(self, *, resume: bool, same_length: bool = False) -> str | None:
         """Why the run cannot go on in this folder, if it cannot."""
-        if not self._state.exists():
+        if not self.claimed:
             taken = any(self.folder.glob("update_*.safetensors"))
             return (
                 "holds checkpoints with no resume.pt; use another folder, and --init to build on one" if taken else None
@@ -50,8 +56,14 @@ class Saves:
             return None  # an attempt that saved nothing
         if not resume:
             return "holds a run; continue it with --resume, or use another folder"
-        if changed := [key for key, value in self.identity.items() if state["identity"].get(key) != value]:
-            return f"holds a run that differs in {', '.join(changed)}; to build on it, give it as --init"
+        changed = [key for key, value in self.identity.items() if state["identity"].get(key) != value]
+        earlier = prepared.find_earlier(self.manifest, state["identity"]["data"]) if "data" in changed else None
+        if earlier and self.manifest.restates(earlier):
+            changed.remove("data")
+            earlier = None
+        if changed:
+            advice = f"to continue it on its own data, give --data {earlier.path.parent}; " if earlier else ""
+            return f"holds a run that differs in {', '.join(changed)}; {advice}to build on it, give it as --init"
         if state["update"] > self.settings.updates or (same_length and state["updates"] != self.settings.updates):
             return f"holds a run of {state['updates']} updates, {state['update']} of them done"
         return None
@@ -72,7 +84,7 @@ class Saves:
 
     def restore(self, parts: dict[str, Any]) -> int:
         """Load each of `parts`, and return the number of updates that are done."""
-        if not self._state.exists() or not (state := self._read())["update"]:
+        if not self.claimed or not (state := self._read())["update"]:
             return 0
         for name, part in parts.items():
             part.load_state_dict(state[name])

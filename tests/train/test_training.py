@@ -1,9 +1,9 @@
-import json
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -12,32 +12,17 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.torch import load_file
 
-from f5bench import store
+from f5bench import store, weights
 from f5bench.config.training import Training
 from f5bench.core import InputError
-from f5bench.model import card, checkpoint, flow
+from f5bench.model import card, checkpoint, flow, layouts
+from f5bench.model.arch import ARCHITECTURES
 from f5bench.train.batches import Plan
 from f5bench.train.muon import orthogonalise
 from f5bench.train.saves import Saves
-from tests.support import TEXTS, VOCABULARY, tiny_card, two_processes, write_corpus
-
-
-@pytest.fixture
-def train(nano, tmp_path):
-    """The words of a short fine-tune."""
-    options = ("--init", nano, "--batch-frames", 80, "--lr", 1e-3, "--sample-nfe", 0, "--precision", "fp32")
-    return [str(word) for word in ("train", "--data", write_corpus(tmp_path / "corpus"), *options, "--out", "run")]
-
-
-def last_weights(folder):
-    return load_file(card.checkpoints(folder)[-1])
-
-
-def logged(folder, name):
-    records = [json.loads(line) for line in Path(folder, "log.jsonl").read_text().splitlines()]
-    return list({record["key"]: record["value"][name] for record in records if name in record["value"]}.values())
+from tests.support import TEXTS, TINY, VOCABULARY, released, tiny_card, two_processes, upstream_weights, write_corpus
+from tests.train.runs import last_weights, logged
 
 
 @pytest.mark.parametrize("optimiser", ["adamw", "muon"])
@@ -154,6 +139,31 @@ def test_nan_gradients_never_reach_the_weights(cli, train, monkeypatch):
     assert "no finite gradient" in cli.error(*train, "--updates", 3, "--out", "lost")
 
 
+@pytest.mark.parametrize("kind", ["ema", "live"])
+def test_a_run_starts_from_an_upstream_training_checkpoint(kind, cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(ARCHITECTURES, "F5TTS_v1_Small", TINY["v1"])
+    sets = {"ema": upstream_weights("v1")}
+    sets["live"] = {name: tensor if "inv_freq" in name else -tensor for name, tensor in sets["ema"].items()}
+    optimiser = torch.optim.AdamW([torch.zeros(1)], 0.5)
+    content = {
+        "model_state_dict": {f"transformer.{name}": tensor for name, tensor in sets["live"].items()},
+        "ema_model_state_dict": released(sets["ema"]),
+        "optimizer_state_dict": optimiser.state_dict(),
+        "scheduler_state_dict": torch.optim.lr_scheduler.LinearLR(optimiser).state_dict(),
+        "update": 1_200_000,
+    }
+    torch.save(content, "model_last.pt")
+    store.write(Path("vocab.txt"), VOCABULARY.to_text())
+    data = write_corpus(tmp_path / "corpus", for_model="model_last.pt", arch="F5TTS_v1_Small")
+    start = ("--init", "model_last.pt", "--arch", "F5TTS_v1_Small", "--init-weights", kind)
+    cli("train", "--data", data, *start, "--updates", 1, "--lr", 1e-4, "--sample-nfe", 0, "--out", "run")
+    trained = card.find("run", weights="live")
+    found = layouts.to_upstream(checkpoint.load(trained).network.state_dict(), TINY["v1"])
+    moves = [(found[name][: len(tensor)] - tensor).abs().max() for name, tensor in sets[kind].items()]
+    assert max(moves) == pytest.approx(1e-4, rel=0.1)  # Adam's first step is as long as the learning rate
+    assert (trained.update, logged("run", "lr")) == (1, [1e-4])
+
+
 @pytest.mark.parametrize("variant", ["v1", "e2", "mmdit"])
 def test_a_grown_vocabulary_grows_the_embedding(variant, cli, train, tmp_path):
     network = checkpoint.load(tiny_card(variant, tmp_path)).network
@@ -176,9 +186,15 @@ def test_activation_checkpointing_changes_nothing(cli, train):
 def test_mixed_precision_follows_fp32(precision, cli, train):
     cli(*train, "--updates", 8)
     cli(*train, "--updates", 8, "--precision", precision, "--out", "mixed")
-    pairs = [pair for pair in zip(logged("run", "loss"), logged("mixed", "loss"), strict=True) if pair[1] is not None]
-    assert pairs[0][1] != pairs[0][0]
-    assert pairs[0][1] == pytest.approx(pairs[0][0], rel=0.2)
+    plain, mixed = logged("run", "loss"), logged("mixed", "loss")
+    assert mixed != plain
+    assert mixed == pytest.approx(plain, rel=0.2)
+
+
+def test_an_overflow_in_fp16_costs_no_update(cli, train, monkeypatch):
+    monkeypatch.setattr(torch.amp, "GradScaler", partial(torch.amp.GradScaler, init_scale=2.0**22))
+    cli(*train, "--updates", 1, "--precision", "fp16")
+    assert weights.read(Path("run/resume.pt"))["scaler"]["scale"] < 2.0**22
 
 
 def test_a_runs_checkpoints_are_swept_ema_and_live(cli, train):
