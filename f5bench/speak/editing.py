@@ -93,7 +93,7 @@ def edit(
     passages.check(wording.new, 50 * MOST_SECONDS, "the new text")
     if wording.old:
         passages.check(wording.old, 50 * MOST_SECONDS, "the old text")
-    system.check_text([("", text := wording.spelled(wording.new))])
+    system.check_text([("", text := " ".join(wording.spelled(wording.new).split()))])
     spans, gaps = _aligned(clip, wording, system.device) if given is None else _given(clip, wording, given)
     gaps = [max(gap, _LEAST_GAP) for gap in gaps]
     if (seconds := clip.seconds + sum(gaps) - sum(end - start for start, end in spans)) > _MOST_EDITED_SECONDS:
