@@ -13,6 +13,7 @@ from f5bench.core import InputError, check_name
 
 MAX_CHARACTERS = 100_000
 _LONGEST_GRAPHEME = 32  # code points
+_Finder = Callable[[str], Iterable[int]]  # the places where a text may be cut
 _TAG = re.compile(r"\[([^\W\d]\w*)\]")
 _TITLE = r"(?<![A-Za-z])(?:Mrs?|Ms|Dr|Prof|डॉ)\.\s*\K"  # the segmenter misses these, as in "元,Mr. Smith"
 _OPENING = regex.compile(r"""[\p{Ps}\p{Pi}]|(?<!\S)["']""")
@@ -80,7 +81,7 @@ def sentences(text: str, code: str) -> list[str]:
     return _cut(text, _sentence_ends(code, text))
 
 
-def _units(text: str, most_bytes: int, finders: Sequence[Callable[[str], Iterable[int]]]) -> Iterator[str]:
+def _units(text: str, most_bytes: int, finders: Sequence[_Finder]) -> Iterator[str]:
     """`text` cut by the first of `finders`, and whatever is still too long by the later ones."""
     for unit in _cut(text, finders[0](text)):
         if len(unit.encode()) > most_bytes and finders[1:]:
@@ -102,7 +103,7 @@ def _packed(units: Iterator[str], most_bytes: int) -> list[str]:
 def split(text: str, most_bytes: int, *, short_start: bool = False) -> list[str]:
     """Whole sentences, as many as fit. With `short_start` the first stands alone, so that it is heard soon."""
     code = language.identify([text])
-    finders = [partial(_sentence_ends, code), partial(_quoted_sentence_ends, code)]
+    finders: list[_Finder] = [partial(_sentence_ends, code), partial(_quoted_sentence_ends, code)]
     finders += [partial(_matches, pattern) for pattern in _BREAKS]
     units = _units(re.sub(r"\s+", lambda m: "\n\n" if m[0].count("\n") > 1 else " ", text), most_bytes, finders)
     pieces = [*([next(units, "")] if short_start else []), *_packed(units, most_bytes)]

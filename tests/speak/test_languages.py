@@ -86,7 +86,7 @@ def test_the_model_gets_no_english_numbers_for_another_language(nano):
         ("你好？", ". "),
         ("ですね", ". "),
         ("привет", ". "),
-        ("cafe\u0301", ". "),
+        ("café", ". "),
         ("Yes,", ". "),
         ("Yes.", " "),
     ],
@@ -107,10 +107,10 @@ def test_a_reference_is_joined_to_the_text_as_in_upstreams_inference(text, joint
     ],
 )
 def test_the_recogniser_suits_the_spoken_language(asr, language, spoken, device, last, monkeypatch):
-    def judge(name, code, *_):
-        return SimpleNamespace(observe=lambda _: [{"text": f"{(name, code)}", "language": spoken}])
+    def recogniser(name, code, *_):
+        return lambda _: [{"text": f"{(name, code)}", "language": spoken}]
 
-    monkeypatch.setattr(transcriber, "WordErrorRate", judge)
+    monkeypatch.setattr(transcriber, "_recogniser", recogniser)
     monkeypatch.setattr(hardware, "choose", lambda _: device)
     assert transcriber.Transcriber(asr, language, "auto")(Audio(np.ones(10, np.float32), 8000)) == f"{last}"
 
@@ -118,6 +118,12 @@ def test_the_recogniser_suits_the_spoken_language(asr, language, spoken, device,
 @pytest.mark.skipif(not MANDARIN.exists(), reason="needs real Mandarin speech in F5BENCH_TEST_DATA")
 def test_a_mandarin_reference_is_transcribed_in_mandarin(nano, whisper):
     assert "安全" in Speaker(nano, asr=whisper).voice(MANDARIN).text
+
+
+def test_lang_is_any_of_whispers_languages(nano, whisper):
+    assert Speaker(nano, asr=whisper, lang="de").voice(MINI / "john-0.flac").text
+    with pytest.raises(InputError, match="no language with the code 'german'"):
+        Speaker(nano, asr=whisper, lang="german").voice(MINI / "john-0.flac")
 
 
 def test_only_english_is_aligned():
