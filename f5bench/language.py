@@ -27,7 +27,7 @@ _OTHER_LETTER = regex.compile(r"[^\P{L}\p{Han}\p{Latin}]")
 # In the test sentences of the Lingua project, and in their parts, no language led English by 5, or Mandarin by 2.
 _LEAD_OVER_ENGLISH = 5
 _LEAD_OVER_MANDARIN = 2
-_STRAY_LEAD = 7  # of a row's own language over the language of its list
+_STRAY_LEAD = 7  # of a row's own language over that of its list, where that may be a close relative
 _SENTENCE_WORDS = 5  # anything shorter may be a name or a borrowed phrase
 _JOINED_TEXTS = 200
 _CHECKED_ROWS = 1000  # of each kind
@@ -158,9 +158,10 @@ def _strays(rows: Sequence[tuple[str, str]], code: str) -> list[str]:
             continue
         words = _LATIN_WORD.findall(text)
         common = sum(map(str.islower, words))  # words that are no names
+        least_lead = _LEAD_OVER_ENGLISH if code == "en" else _STRAY_LEAD
         if _is_stray_by_script(text, own, code):
             strays.append(f"{row} ({name(own.code)})")
-        elif own.sure and own.lead(code) >= _STRAY_LEAD and not (code == "zh" and _HAN.search(text)):
+        elif own.sure and own.lead(code) >= least_lead and not (code == "zh" and _HAN.search(text)):
             is_sentence = not words or (len(words) >= _SENTENCE_WORDS and common >= 3)
             if is_sentence or common:
                 (strays if is_sentence else phrases).append(f"{row} ({name(own.code)})")
