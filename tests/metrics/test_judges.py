@@ -1,25 +1,33 @@
+import json
 import shutil
 import subprocess
 import sys
+import weakref
+from dataclasses import replace
 
+import ctranslate2
 import numpy as np
 import pytest
 import scipy.signal
 import soundfile
 import torch
 from faster_whisper import decode_audio
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from f5bench import audio, testsets
+from f5bench import audio, hardware, store, testsets
 from f5bench.core import InputError
 from f5bench.metrics import asr_files, paraformer, seed_whisper, utmos, wavlm_ecapa, wer
 from f5bench.metrics.intelligibility import WordErrorRate
-from f5bench.metrics.listener import heard
+from f5bench.metrics.listener import heard, in_batches
 from f5bench.metrics.naturalness import Dnsmos
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.metrics.whisper import Recogniser
 from tests import stand_ins
-from tests.golden import inputs
+from tests.golden import inputs, transcripts
 from tests.support import GOLDEN, MINI, relative_error, upstream_weights, write_tone
+from tests.test_audio import SPEECH, encoded, streamed, written
 
 CASES = testsets.mini(None).cases
 
@@ -54,7 +62,7 @@ def test_a_clip_of_over_30_s_is_heard_whole(recogniser, tmp_path):
 def test_the_sampled_fallback_is_repeatable(recogniser, monkeypatch):
     monkeypatch.setattr("f5bench.metrics.whisper._MOST_COMPRESSION", 0)  # nothing is acceptable
     attempts, decode = [], recogniser._decode
-    monkeypatch.setattr(recogniser, "_decode", lambda *given: attempts.append(decode(*given)) or attempts[-1])
+    monkeypatch.setattr(recogniser, "_decode", lambda *args: attempts.append(decode(*args)) or attempts[-1])
     assert recogniser.transcribe([inputs.PROMPT])[0]["temperatures"] == [1.0]
     first, attempts[:] = list(attempts), []
     recogniser.transcribe([inputs.PROMPT])
@@ -103,7 +111,15 @@ for asked in (Judges(("wer", "sim", "utmos")), Judges(("sim",), speaker="ecapa_n
     assert not subprocess.run([sys.executable, "-c", code, inputs.PROMPT], check=True, stdout=subprocess.PIPE).stdout
 
 
-def test_wavlm_ecapa_equals_the_original_and_loads_strictly(tmp_path):
+@pytest.fixture(params=["whole", "in pieces"])
+def any_length(request, monkeypatch):
+    """Sends a short clip the way that a long one goes."""
+    if request.param == "in pieces":
+        monkeypatch.setattr("f5bench.metrics.waveform_encoder._PIECE", 13 * 320)
+        monkeypatch.setattr(wavlm_ecapa, "_MAX_SCORES", 3000)
+
+
+def test_wavlm_ecapa_equals_the_original_and_loads_strictly(tmp_path, any_length):
     weights, path = upstream_weights("wavlm_ecapa"), tmp_path / "wavlm_large_finetune.pth"
     torch.save(
         {"model": weights | {"loss_calculator.projection.weight": torch.ones(5, 256)}, "best_valid_eer": 0.5}, path
@@ -117,7 +133,7 @@ def test_wavlm_ecapa_equals_the_original_and_loads_strictly(tmp_path):
         wavlm_ecapa.load(tmp_path / "short.pth")
 
 
-def test_utmos_equals_the_original(tmp_path):
+def test_utmos_equals_the_original(tmp_path, any_length):
     network = utmos.load(stand_ins.saved(upstream_weights("utmos"), tmp_path / "utmos.pt")).eval()
     wave = torch.from_numpy(audio.read(inputs.PROMPT).samples)[None]
     with torch.no_grad():
@@ -181,3 +197,132 @@ def test_whisper_detects_the_language_and_takes_any_of_its_codes(whisper, recogn
     for unknown in ("xx", "yue"):  # only large-v3 knows Cantonese
         with pytest.raises(InputError, match=f"knows no language with the code '{unknown}'"):
             Recogniser(whisper, unknown, "cpu")
+
+
+def test_whisper_gives_the_golden_transcripts(recogniser, tmp_path):
+    assert transcripts.observed(recogniser.transcribe, tmp_path) == json.loads(transcripts.FILE.read_text())
+
+
+def test_with_one_gpu_the_default_asks_ctranslate2_for_cuda_after_loading_cublas(whisper, monkeypatch):
+    on_cpu = WordErrorRate(str(whisper), "en", "f5", "cpu").identity
+    assert on_cpu == {
+        "model": asr_files.locate(str(whisper)).fingerprint,
+        "language": "en",
+        "device": "cpu",
+        "revision": 1,
+    }
+    steps, real = [], ctranslate2.models.Whisper
+
+    def on_the_cpu(folder, device, device_index, compute_type, **_):
+        steps.append((device, device_index, compute_type))
+        return real(folder, compute_type="float32")
+
+    monkeypatch.setattr(hardware, "gpus", lambda: 1)
+    monkeypatch.setattr(hardware, "_driver", lambda: None)
+    monkeypatch.setattr(hardware, "load_cublas_12", lambda: steps.append("cublas"))
+    monkeypatch.setattr(ctranslate2.models, "Whisper", on_the_cpu)
+    judge = WordErrorRate(str(whisper), "en", "f5", "auto")
+    judge.observe([])
+    assert steps == ["cublas", ("cuda", 0, "float16")]
+    assert judge.identity == on_cpu | {"device": "cuda"}
+
+
+def test_release_frees_the_network_and_the_next_clip_loads_it_again(whisper):
+    asr, speaker = WordErrorRate(str(whisper), "en", "f5", "cpu"), SpeakerSimilarity("ecapa_nano", "cpu")
+    inner, network = asr._recogniser.model.model, weakref.ref(speaker._embed._network)
+    before = speaker.observe([inputs.PROMPT])
+    for judge in (asr, speaker, asr, Dnsmos()):
+        judge.release()
+    assert not inner.model_is_loaded and network() is None
+    assert speaker.observe([inputs.PROMPT]) == before
+    assert asr._recogniser.model.model.model_is_loaded
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError(), MemoryError(), RuntimeError("CUDA failed with error out of memory")]
+)
+@given(count=st.integers(0, 20), size=st.integers(1, 16), room=st.integers(1, 16))
+def test_a_batch_that_does_not_fit_is_halved_and_keeps_its_order(error, count, size, room):
+    def judge(batch):
+        if len(batch) > room or "too big" in batch:
+            raise error
+        return batch
+
+    names = [str(number) for number in range(count)]
+    assert in_batches(names, str, judge, size) == names
+    with pytest.raises(InputError, match="too little memory to judge too big"):
+        in_batches([*names, "too big", *names], str, judge, size)
+
+
+def test_another_error_is_not_taken_for_a_lack_of_memory():
+    with pytest.raises(RuntimeError, match="size"):
+        in_batches([2, 3], torch.ones, torch.stack, 2)
+
+
+def test_whisper_survives_a_gpu_that_holds_one_clip(recogniser, monkeypatch):
+    def encode(windows, real=recogniser._encode):
+        if len(windows) > 1:
+            raise RuntimeError("CUDA failed with error out of memory")
+        return real(windows)
+
+    monkeypatch.setattr(recogniser, "_encode", encode)
+    golden = json.loads(transcripts.FILE.read_text())
+    assert recogniser.transcribe([MINI / "john-0.flac"] * 2) == [golden["plain"]] * 2
+
+
+def test_a_language_that_the_protocols_do_not_define_is_refused_by_name():
+    with pytest.raises(InputError, match="English and Mandarin, and the text is German"):
+        WordErrorRate("never/fetched", "de", "f5", "cpu")
+
+
+def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):
+    judge, case = WordErrorRate(str(whisper), "en", "seedtts", "cpu"), replace(CASES[0], text="I don’t know")
+    rows = [judge.score(replace(case, published=flag), {"text": "I don't know"}, None) for flag in (False, True)]
+    assert [(row["wer"], row["wer_numbers"]) for row in rows] == [(0, 0), (1 / 3, 1 / 3)]
+
+
+def test_the_same_speech_scores_alike_however_it_is_delivered(tmp_path):
+    odd = written(tmp_path / "odd_rate.wav", scipy.signal.resample_poly(SPEECH, 44_101, 16_000), 44_101)
+    files = [MINI / "ljspeech-0.flac", streamed(tmp_path / "streamed.wav"), odd, encoded(tmp_path / "memo.m4a", "aac")]
+    judge = SpeakerSimilarity("ecapa_nano", "cpu")
+    prompt, *clips = judge.observe([MINI / "ljspeech-prompt-0.flac", *files])
+    clean, *others = (judge.score(CASES[0], clip, prompt)["sim"] for clip in clips)
+    assert others[0] == clean == pytest.approx(0.525, abs=1e-3)
+    assert others == pytest.approx([clean] * 3, abs=0.03)
+
+
+def test_wavlm_never_holds_a_long_clips_whole_attention(tmp_path):
+    class Largest(TorchDispatchMode):
+        values = 0
+
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            if isinstance(result, torch.Tensor):
+                self.values = max(self.values, result.untyped_storage().nbytes() // result.element_size())
+            return result
+
+    network = wavlm_ecapa.load(stand_ins.saved({"model": upstream_weights("wavlm_ecapa")}, tmp_path / "w.pth")).eval()
+    with torch.no_grad(), Largest() as largest:
+        assert network(torch.from_numpy(np.resize(SPEECH, 180 * 16_000))[None]).isfinite().all()
+    assert 0 < largest.values <= 2**25 < (180 * 50) ** 2
+
+
+def test_seaco_paraformer_equals_funasrs_own_route(tmp_path):
+    from funasr import AutoModel
+
+    folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
+    config = store.read_yaml(folder / "config.yaml")
+    config |= {"model": "SeacoParaformer", "predictor": "CifPredictorV3", "seaco_decoder": config["decoder"]}
+    config["model_conf"] |= {"inner_dim": 16, "bias_encoder_type": "lstm", "bias_encoder_bid": False}
+    config["predictor_conf"] |= {"upsample_times": 3, "upsample_type": "cnn_blstm", "use_cif1_cnn": False}
+    config["seaco_decoder_conf"] = config["decoder_conf"] | {"use_output_layer": False, "wo_input_layer": True}
+    store.write(folder / "config.yaml", json.dumps(config))
+    config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
+    built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
+    torch.save(built.state_dict(), folder / "model.pt")
+    ours = paraformer.Recogniser(folder, "zh", "cpu")
+    assert type(ours.network).__name__ == "SeacoParaformer"
+    found = ours.transcribe([CASES[0].recording, write_tone(tmp_path / "empty.wav", 0)])
+    quietly = {"disable_update": True, "disable_pbar": True, "log_level": "WARNING", "ncpu": torch.get_num_threads()}
+    theirs = AutoModel(model=str(folder), device="cpu", frontend_conf={"dither": 0.0}, **quietly)
+    assert found[0]["text"] == theirs.generate(heard(CASES[0].recording))[0]["text"] != ""
