@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -27,8 +27,10 @@ _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
 
-def heard(clip: Path) -> NDArray[np.float32]:
-    samples = audio.resample(audio.read(clip), RATE_HZ).samples
+def heard(path: Path, most_seconds: int = audio.MAX_SECONDS) -> NDArray[np.float32]:
+    if (clip := audio.read(path)).seconds > most_seconds:
+        raise InputError(f"{path} lasts {clip.seconds:.1f} s; this judge's limit is {most_seconds} s")
+    samples = audio.resample(clip, RATE_HZ).samples
     return np.pad(samples, (0, max(_LEAST_SAMPLES - len(samples), 0)))
 
 
@@ -82,7 +84,10 @@ def in_batches(
 
 
 class Listener:
-    """`module` has `load(path)`, which gives a network from (1, samples) at 16 kHz to (1, values)."""
+    """`module` has `load(path)`, which gives a network from (1, samples) at 16 kHz to (1, values).
+
+    A network whose memory grows quickly with the clip has the attribute `most_seconds`.
+    """
 
     def __init__(self, module: str, path: Path, device: str) -> None:
         self.module, self.path, self.device = module, path, hardware.choose(device)
@@ -102,12 +107,13 @@ class Listener:
         import torch
 
         network = self._network
+        read = partial(heard, most_seconds=getattr(network, "most_seconds", audio.MAX_SECONDS))
 
         def judge(waves: list[NDArray[np.float32]]) -> list[torch.Tensor]:
             return [network(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
 
         with judging():  # The values stay on the device until the end, so that no clip waits for the one before it.
-            rows = torch.stack(in_batches(clips, heard, judge, 1)).tolist() if clips else []
+            rows = torch.stack(in_batches(clips, read, judge, 1)).tolist() if clips else []
         for clip, values in zip(clips, rows, strict=True):
             if not np.isfinite(values).all():
                 raise InputError(f"{self.path.name} gave no finite value for {clip}")

@@ -9,6 +9,7 @@ import io
 import logging
 import random
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ with contextlib.redirect_stdout(io.StringIO()):
 random.setstate(_generator)
 logging.root.setLevel(_level)
 logging.root.handlers = _handlers
+
+_MOST_SECONDS = 300  # its attention's memory grows with the square of a clip's length
 
 
 class Recogniser:
@@ -55,7 +58,8 @@ class Recogniser:
 
     def transcribe(self, clips: Sequence[Path]) -> list[Json]:
         """One at a time: padding would change how many characters it expects."""
-        return in_batches(clips, heard, lambda waves: [{"text": self._text(waves[0])}], 1)
+        read = partial(heard, most_seconds=_MOST_SECONDS)
+        return in_batches(clips, read, lambda waves: [{"text": self._text(waves[0])}], 1)
 
     def _text(self, wave: NDArray[np.float32]) -> str:
         with judging():

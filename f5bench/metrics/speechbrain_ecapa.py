@@ -12,6 +12,8 @@ _BANDS = 80
 
 
 class SpeechbrainEcapa(nn.Module):
+    most_seconds = 300  # its pooling holds many copies of every frame
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.features = Fbank(n_mels=_BANDS)

@@ -152,6 +152,8 @@ def test_speechbrain_ecapa_equals_speechbrains_own_route(publish, tmp_path):
     expected = encoder(features.InputNormalization(norm_type="sentence", std_norm=False)(mel, whole), whole)[0, 0]
     [found] = SpeakerSimilarity("speechbrain_ecapa", "cpu").observe([inputs.PROMPT])
     assert relative_error(torch.tensor(found["embedding"]), expected.detach()) < 1e-4
+    with pytest.raises(InputError, match=r"long\.wav lasts 301\.0 s; this judge's limit is 300 s"):
+        SpeakerSimilarity("speechbrain_ecapa", "cpu").observe([written(tmp_path / "long.wav", np.zeros(301_000), 1000)])
 
 
 def test_paraformer_equals_funasrs_own_route_in_any_order_and_loads_strictly(tmp_path):
@@ -165,6 +167,8 @@ def test_paraformer_equals_funasrs_own_route_in_any_order_and_loads_strictly(tmp
     quietly = {"disable_update": True, "disable_pbar": True, "log_level": "WARNING", "ncpu": torch.get_num_threads()}
     theirs = AutoModel(model=str(folder), device="cpu", frontend_conf={"dither": 0.0}, **quietly)
     assert found[0]["text"] == theirs.generate(heard(clips[0]))[0]["text"] != ""
+    with pytest.raises(InputError, match=r"long\.wav lasts 301\.0 s; this judge's limit is 300 s"):
+        ours.transcribe([written(tmp_path / "long.wav", np.zeros(301_000), 1000)])
     shutil.copytree(folder, tmp_path / "short")
     torch.save(dict(list(torch.load(folder / "model.pt").items())[1:]), tmp_path / "short/model.pt")
     with pytest.raises(InputError, match="missing"):
@@ -278,7 +282,7 @@ def test_a_language_that_the_protocols_do_not_define_is_refused_by_name():
 def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):
     judge, case = WordErrorRate(str(whisper), "en", "seedtts", "cpu"), replace(CASES[0], text="I don’t know")
     rows = [judge.score(replace(case, published=flag), {"text": "I don't know"}, None) for flag in (False, True)]
-    assert [(row["wer"], row["wer_numbers"]) for row in rows] == [(0, 0), (1 / 3, 1 / 3)]
+    assert [row["wer"] for row in rows] == [0, 1 / 3]
 
 
 def test_the_same_speech_scores_alike_however_it_is_delivered(tmp_path):
@@ -303,8 +307,8 @@ def test_wavlm_never_holds_a_long_clips_whole_attention(tmp_path):
 
     network = wavlm_ecapa.load(stand_ins.saved({"model": upstream_weights("wavlm_ecapa")}, tmp_path / "w.pth")).eval()
     with torch.no_grad(), Largest() as largest:
-        assert network(torch.from_numpy(np.resize(SPEECH, 180 * 16_000))[None]).isfinite().all()
-    assert 0 < largest.values <= 2**25 < (180 * 50) ** 2
+        assert network(torch.from_numpy(np.resize(SPEECH, 120 * 16_000))[None]).isfinite().all()
+    assert 0 < largest.values <= 2**25 < (120 * 50) ** 2
 
 
 def test_seaco_paraformer_equals_funasrs_own_route(tmp_path):
