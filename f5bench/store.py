@@ -63,8 +63,12 @@ def digest(path: Path) -> str:
     if status.st_size < _LARGE_BYTES:
         return _hash(path)
     # Unlike the modification time, the change time cannot be set back, so an edited file is always read again.
-    state = [str(path.resolve()), status.st_size, status.st_ino, status.st_ctime_ns]
-    return remembered("digests", state, lambda: _hash(path))
+    return _large_digest(str(path.resolve()), status.st_size, status.st_ino, status.st_ctime_ns)
+
+
+@functools.cache  # for a cache folder that cannot be written
+def _large_digest(path: str, *state: int) -> str:
+    return remembered("digests", [path, *state], lambda: _hash(Path(path)))
 
 
 def _hash(path: Path) -> str:
@@ -88,10 +92,10 @@ def over_files(work: Callable[[_Item], _Found], items: Sequence[_Item]) -> list[
         return [found for part in pool.map(lambda part: list(map(work, part)), parts) for found in part]
 
 
-def remembered(kind: str, key: Sequence[object], find: Callable[[], str], *, afresh: bool = False) -> str:
+def remembered(kind: str, key: Sequence[object], find: Callable[[], str]) -> str:
     """What `find` gave for `key` in any earlier command."""
     note = cache_folder() / kind / fingerprint(*key)
-    if not afresh and note.exists() and (found := note.read_text()):
+    if note.exists() and (found := note.read_text()):
         return found
     found = find()
     with suppress(OSError):  # a cache that cannot be written costs only time

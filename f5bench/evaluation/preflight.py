@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 
 from f5bench import store, workers
-from f5bench.core import InputError, Metric, Sampling, refuse
+from f5bench.core import Case, InputError, Metric, Sampling, refuse
 from f5bench.evaluation import scoring
 from f5bench.evaluation.scoring import Scorer
 from f5bench.evaluation.synthesis import Run
@@ -98,8 +98,9 @@ def _judge(metric: Metric, trial: Path, clips: int, *, timed: bool) -> tuple[str
 def _system(sweep: Sequence[Run], *, keep: bool, timed: bool) -> tuple[str, float]:
     first = next((run for run in sweep if run.pending), sweep[0])
     try:
-        first.system.get_ready(first.sayable, first.setting)
-        seconds = _predicted(sweep, first) if timed and first.pending else 0
+        typical = first.pending[len(first.pending) // 2 :][: int(timed)]
+        first.system.get_ready(first.sayable, first.setting, typical)
+        seconds = _predicted(sweep, first, *typical) if typical else 0
         machine = first.system.machine
     finally:
         if not keep:
@@ -108,12 +109,12 @@ def _system(sweep: Sequence[Run], *, keep: bool, timed: bool) -> tuple[str, floa
     return f"made a clip{f' on {machine}' if machine else ''}, and has {clips} to make", seconds
 
 
-def _predicted(sweep: Sequence[Run], first: Run) -> float:
+def _predicted(sweep: Sequence[Run], first: Run, typical: Sequence[Case]) -> float:
     """A typical batch is timed at one step and at three, which tells the cost of a step from all other costs."""
-    batch = first.pending[len(first.pending) // 2][: None if first.system.has_sampler else 1]
+    batch = typical[: None if first.system.has_sampler else 1]
 
     def trial(steps: int) -> float:
-        setting = replace(Sampling(nfe=steps), speed=first.setting.speed)
+        setting = Sampling(nfe=steps, speed=first.setting.speed)
         return _seconds(lambda: list(first.system.speak_batches([batch], setting))) / len(batch)
 
     one = trial(1)

@@ -122,7 +122,7 @@ class Run:
             store.write_json(self.folder / "run.json", {"system": self.system.name, **description, **grid})
         workers.wait()
         if batches:
-            self.system.get_ready(self.sayable, self.setting)
+            self.system.get_ready(self.sayable, self.setting, batches)
             self._speak(batches)
         workers.wait()
         self.reload()

@@ -26,7 +26,7 @@ def write(
 
 
 def _digests(out: Path) -> dict[str, str]:
-    files = [*(out / name for name in _FILES), out / "listen.html"]
+    files = [*(out / name for name in _FILES), *out.glob("listen.html"), *out.glob("listen-*.html")]
     return {file.name: store.digest(file) for file in files if file.is_file()}
 
 

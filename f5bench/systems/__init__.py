@@ -29,7 +29,7 @@ class _Resynthesis(Resynthesis, BaseSystem):
     def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
         return GroundTruth().problems(cases, sampling)
 
-    def get_ready(self, cases: Sequence[Case], sampling: Sampling) -> None:
+    def get_ready(self, cases: Sequence[Case], sampling: Sampling, batches: Sequence[Sequence[Case]]) -> None:
         self.speak(cases[:1], sampling)
 
     def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Output]:

@@ -49,8 +49,8 @@ class BaseSystem:
         """Group `cases` into batches."""
         return [[case] for case in cases]
 
-    def get_ready(self, cases: Sequence[Case], sampling: Sampling) -> None:
-        """Load and warm up, so that this is not timed. `cases` are those of the whole run."""
+    def get_ready(self, cases: Sequence[Case], sampling: Sampling, batches: Sequence[Sequence[Case]]) -> None:
+        """Load and warm up to say `batches`, so that this is not timed. `cases` are those of the whole run."""
 
     def speak(self, cases: Sequence[Case], sampling: Sampling) -> Sequence[Output]:
         """One output for each case of a batch."""

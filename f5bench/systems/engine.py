@@ -34,7 +34,7 @@ class PythonEngine(BaseSystem):
     def clip_identity(self) -> Json:
         return self._identity
 
-    def get_ready(self, cases: Sequence[Case], sampling: Sampling) -> None:
+    def get_ready(self, cases: Sequence[Case], sampling: Sampling, batches: Sequence[Sequence[Case]]) -> None:
         if not self._is_warm:
             with suppress(self._counted_errors):  # the case is said again in its turn, and its error is kept then
                 self._engine.speak([min(cases, key=lambda case: len(case.text))], sampling)

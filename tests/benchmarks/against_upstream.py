@@ -1,12 +1,13 @@
 """Time f5bench beside upstream in one run, on a GPU if there is one.
 
-    python -m tests.benchmarks.against_upstream UPSTREAM_PYTHON latency throughput scoring training
+    python -m tests.benchmarks.against_upstream UPSTREAM_PYTHON evaluation latency throughput scoring training
 
 UPSTREAM_PYTHON is the interpreter of an environment that has `f5-tts`, and for scoring `s3prl`. The models, Vocos and
 the speaker judge have their full sizes and random weights, since speed does not depend on the weights' values.
 """
 
 import argparse
+import functools
 import itertools
 import json
 import os
@@ -99,9 +100,46 @@ def latency(options, scratch):
             )
 
 
-def throughput(options, scratch):
+@functools.cache
+def vocos_folder(scratch):
     prepared("vocos", folder=scratch)
-    vocos = place("vocos", scratch / "pytorch_model.bin", scratch / "config.yaml")
+    return place("vocos", scratch / "pytorch_model.bin", scratch / "config.yaml")
+
+
+@functools.cache
+def judging_job(python, asr, scratch):
+    job = {"folder": scratch, "list": scratch / "pairs.lst", "asr": asr}
+    beside(python, "upstream_side.py", work="speaker_files", **job)
+    return job | {"speaker": place("wavlm_ecapa", scratch / "wavlm_large_finetune.pth") / "wavlm_large_finetune.pth"}
+
+
+def evaluation(options, scratch):
+    """From the list to WER and SIM, as whole commands with nothing stored before.
+
+    Random weights make noise, on which Whisper's time says nothing about speech. So both sides synthesise and write
+    every clip, and then judge the real recordings of the same sentences.
+    """
+    judging = judging_job(options.python, options.asr, scratch)
+    for arch, folder in models(options, scratch):
+        job = judging | {"arch": arch, "folder": folder, "vocos": vocos_folder(scratch), "nfe": options.nfe}
+        jobs = {"synthesis": job, "wer": judging, "sim": judging}
+        theirs = {work: beside(options.python, "upstream_side.py", work=work, **job) for work, job in jobs.items()}
+        total = sum(process.seconds for _, process in theirs.values())
+        parts = ", ".join(f"{work} {process.seconds:.1f}" for work, (_, process) in theirs.items())
+        print(f"{arch}, upstream: {total:.1f} s ({parts}); WER {theirs['wer'][0]:.2f}, SIM {theirs['sim'][0]:.4f}")
+        for variant in variants(options, arch, folder):
+            asked = {"testset": job["list"], "out": tempfile.mkdtemp(dir=scratch)}
+            made = ours("synth", nfe=options.nfe, **asked, **variant)
+            scored = ours("score", "--json", audio=scratch / "wavs", asr=options.asr, **asked)
+            [row], seconds = json.loads(scored.output), made.seconds + scored.seconds
+            print(
+                f"  {variant['precision']}, compile {variant['compile']}: {seconds:.1f} s (synthesis {made.seconds:.1f}, "
+                f"scoring {scored.seconds:.1f}), {total / seconds:.2f}x; WER {row['wer']:.2f}, SIM {row['sim']:.4f}"
+            )
+
+
+def throughput(options, scratch):
+    vocos = vocos_folder(scratch)
     for arch, folder in models(options, scratch):
         job = {"arch": arch, "folder": folder, "list": scratch / "pairs.lst", "vocos": vocos, "nfe": options.nfe}
         theirs, whole = beside(options.python, "upstream_side.py", work="throughput", **job)
@@ -119,13 +157,10 @@ def throughput(options, scratch):
 
 def scoring(options, scratch):
     """Whole commands, with nothing judged before. The clips are the test set's real recordings."""
-    job = {"folder": scratch, "list": scratch / "pairs.lst", "asr": options.asr}
-    beside(options.python, "upstream_side.py", work="speaker_files", **job)
-    job["speaker"] = place("wavlm_ecapa", scratch / "wavlm_large_finetune.pth") / "wavlm_large_finetune.pth"
-    device = prepared("device")
+    job = judging_job(options.python, options.asr, scratch)
     for metric in ("wer", "sim"):
         theirs, whole = beside(options.python, "upstream_side.py", work=metric, **job)
-        asked = {"testset": job["list"], "audio": scratch / "wavs", "asr": options.asr, "device": device}
+        asked = {"testset": job["list"], "audio": scratch / "wavs", "asr": options.asr}
         process = ours("score", "--json", metrics=metric, out=scratch / metric, **asked)
         print(
             f"{metric}: upstream {whole.seconds:.1f} s, f5bench {process.seconds:.1f} s, "
@@ -153,7 +188,7 @@ def training(options, scratch):
 
 def write_pairs(options, scratch):
     """In Seed-TTS's layout, which both sides read."""
-    cases = testsets.load(Cases(options.testset, data_root=options.data_root, limit=options.limit)).cases
+    cases = testsets.load(Cases(options.testset, data_root=options.data_root, limit=options.limit), recordings=True).cases
     rows = []
     for case in cases[:: options.every]:
         rows.append(f"{case.id}|{case.prompt_text}|{case.prompt_audio.resolve()}|{case.text.strip()}\n")
@@ -162,7 +197,7 @@ def write_pairs(options, scratch):
     print(f"{len(rows)} pairs of {options.testset}")
 
 
-WORKS = {work.__name__: work for work in (latency, throughput, scoring, training)}
+WORKS = {work.__name__: work for work in (evaluation, latency, throughput, scoring, training)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -180,9 +215,9 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as name:
-        if {"throughput", "scoring"} & set(arguments.works):
+        if {"evaluation", "throughput", "scoring"} & set(arguments.works):
             write_pairs(arguments, Path(name))
-        if "scoring" in arguments.works:
+        if {"evaluation", "scoring"} & set(arguments.works):
             arguments.asr = asr_files.locate(arguments.asr).folder
         store.write(Path(name, "table.yaml"), "{}")
         os.environ |= {"F5BENCH_CACHE": f"{name}/cache", "F5BENCH_TABLE": f"{name}/table.yaml"}

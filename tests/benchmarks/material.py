@@ -42,10 +42,6 @@ def vocos(folder):
     stand_ins.vocos_files(Path(folder), width=512, inner=1536, depth=8)
 
 
-def device():
-    return hardware.device("auto").type
-
-
 @torch.inference_mode()
 def rates(arch, frames, precision):
     """The operations in one pass over `frames`, and those a second of the best of some large products."""

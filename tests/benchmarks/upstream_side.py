@@ -71,21 +71,32 @@ def latency(job):
     return mean_seconds(speak, job["runs"]) / (frames * 256 / 24_000)
 
 
-def throughput(job):
-    """The seconds that its evaluation takes over the pairs, one at a time, once their prompts are encoded."""
+def speaking(job):
+    """Its evaluation's pairs with their prompts encoded, and a function that says one of them."""
     from f5_tts.infer.utils_infer import load_vocoder
 
     model, vocoder = loaded(job), load_vocoder("vocos", True, job["vocos"], DEVICE)
-    pairs = utils_eval.get_inference_prompt(utils_eval.get_seedtts_testset_metainfo(job["list"]))
 
     @torch.inference_mode()
     def speak(pair, steps=job["nfe"]):
         _, _, mel, [known], [total], tokens = pair
         frames = model.sample(mel.to(DEVICE), tokens, total, steps=steps, cfg_strength=2, sway_sampling_coef=-1)[0]
-        vocoder.decode(frames[:, known:].mT.float()).cpu()
+        return vocoder.decode(frames[:, known:].mT.float()).cpu()
 
+    return utils_eval.get_inference_prompt(utils_eval.get_seedtts_testset_metainfo(job["list"])), speak
+
+
+def throughput(job):
+    """The seconds that its evaluation takes over the pairs, one at a time, on a warm model."""
+    pairs, speak = speaking(job)
     speak(pairs[0], 1)
     return mean_seconds(lambda: [speak(pair) for pair in pairs], 1)
+
+
+def synthesis(job):
+    pairs, speak = speaking(job)
+    for pair in pairs:
+        soundfile.write(f"{job['folder']}/{pair[0][0]}.wav", speak(pair)[0].numpy(), 24_000)
 
 
 def speaker_files(job):
