@@ -10,6 +10,7 @@ from typing import Any
 from f5bench import store
 from f5bench.config.section import Section
 from f5bench.core import COMPILING, LANGUAGES, PRECISIONS, PROTOCOLS, InputError, Sampling, check_device, check_name
+from f5bench.language import check_code
 from f5bench.language import name as language_name
 
 MAX_SETTINGS = 2000
@@ -52,7 +53,7 @@ class Cases(Section):
 
     def __post_init__(self) -> None:
         if self.lang is not None:
-            check_name("language", self.lang, LANGUAGES)
+            check_code(self.lang)
         if self.limit is not None and self.limit < 1:
             raise InputError(f"limit must be at least 1, not {self.limit}")
 

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from f5bench import store
 from f5bench.core import Case, Json, Metric, Sampling, TestSet
+from f5bench.model.text import composed
 from f5bench.systems.base import BaseSystem
 
 _INSPECTION_REVISION = 2  # raise it when a change can alter what is recorded about an existing audio file
@@ -17,7 +18,7 @@ def run_description(system: BaseSystem, sampling: Sampling | None) -> Json:
 def case_parts(case: Case, testset: TestSet, *, recording: bool) -> list[str | None]:
     prompt = case.prompt_audio and testset.prompts[case.prompt_audio]
     return [
-        *(case.id, case.text, case.prompt_text, prompt),
+        *(case.id, composed(case.text), case.prompt_text and composed(case.prompt_text), prompt),
         store.digest(case.recording) if recording and case.recording else None,
     ]
 

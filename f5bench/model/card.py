@@ -69,6 +69,18 @@ def _kind(path: Path, asked: str | None, *, ours: bool) -> str:
     return asked or held[0]
 
 
+def _vocabulary(vocab: Path, checkpoint: Path) -> Vocabulary:
+    """Blank or repeated lines can be counted in two ways, and the checkpoint's embedding says which is right."""
+
+    def look() -> str:
+        from f5bench.model import layouts
+
+        tensors = next(iter(layouts.read(checkpoint, ours=False).sets.values()), {})
+        return str(len(tensors.get("text_embed.text_embed.weight", ())) - 1)
+
+    return Vocabulary.read(vocab).fitted(int(store.remembered("tokens", [store.digest(checkpoint)], look)))
+
+
 def check_exists(model: str) -> None:
     if model not in model_names() and not Path(model).exists():
         raise InputError(f"{model!r} is neither a checkpoint nor one of {', '.join(model_names())}")
@@ -112,7 +124,8 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
             ours=True,
             update=header["update"],
         )
-        if stated not in (None, own) or (vocab and Vocabulary.read(vocab).tokens != card.vocabulary.tokens):
+        given = Vocabulary.read(vocab).fitted(len(card.vocabulary)) if vocab else card.vocabulary
+        if stated not in (None, own) or given.tokens != card.vocabulary.tokens:
             raise InputError(f"{path} carries another architecture or vocabulary: leave out --arch and --vocab")
         return card
     known = model if model in PUBLISHED else download.name_of(store.digest(path))
@@ -127,4 +140,4 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
         )
     beside = path.with_name("vocab.txt")
     vocab = vocab or (beside if beside.is_file() else download.fetch_file("vocab"))
-    return Card(path, stated, Vocabulary.read(vocab), _kind(path, weights, ours=False), published=known)
+    return Card(path, stated, _vocabulary(vocab, path), _kind(path, weights, ours=False), published=known)

@@ -3,7 +3,7 @@
 import math
 
 from f5bench.model.arch import Architecture, MelSpec
-from f5bench.model.text import TOKENISERS
+from f5bench.model.text import TOKENISERS, composed
 
 CHARACTERS_A_SECOND = 15  # of ordinary reading, where a length of text has to be assumed
 
@@ -22,4 +22,5 @@ def mel_frames(seconds: float, spec: MelSpec) -> int:
 
 def total_frames(prompt_frames: int, prompt_text: str, text: str, speed: float) -> int:
     """The target is given as many frames for each UTF-8 byte as the prompt has."""
+    prompt_text, text = composed(prompt_text), composed(text)
     return prompt_frames + int(prompt_frames / len(_spaced(prompt_text).encode()) * len(text.encode()) / speed)

@@ -14,7 +14,7 @@ import pytest
 
 from f5bench import store, testsets
 from f5bench.report import results
-from tests.support import scores, two_processes
+from tests.support import scores, two_processes, write_tone
 
 CASES = testsets.mini(None).cases
 
@@ -48,9 +48,9 @@ def digests(out):
     return [row["digest"] for row in results.load(Path(out))[0].rows]
 
 
-def test_two_nodes_give_the_rows_of_one_process_after_one_is_killed(cli, nano, nodes, monkeypatch):
+def test_two_nodes_give_the_rows_of_one_process_after_one_is_killed(cli, nodes, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    options = ("eval", "--testset", "mini", "--metrics", "sim", "--model", nano, "--nfe", 8, "--json")
+    options = ("eval", "--testset", "mini", "--metrics", "sim", "--model", "f5_nano", "--nfe", 1, "--json")
     survivor, victim = nodes(*options, "--out", "two")
     while victim.poll() is None and not any(f.stat().st_size for f in Path("two").rglob("clips.worker-1.jsonl")):
         time.sleep(0.01)
@@ -67,7 +67,8 @@ def test_two_nodes_give_the_rows_of_one_process_after_one_is_killed(cli, nano, n
 
 
 def test_bad_input_in_one_of_two_workers_gives_one_message(cli):
-    rows = [f"{number}|Hi.|{CASES[0].prompt}|Say this.|{CASES[0].recording}" for number in range(64)]
+    short = write_tone(Path("short.wav"), seconds=0.1)
+    rows = [f"{number}|Hi.|{CASES[0].prompt}|Say this.|{short}" for number in range(64)]  # the first worker's batch
     Path("list.lst").write_text("\n".join([*rows, f"bad|Hi.|{CASES[0].prompt}|Say this.|empty.wav"]))
     store.write(Path("empty.wav"), "")
     options = ("--testset", "list.lst", "--model", "resynthesis", "--arch", "f5_nano", "--out", "out")
