@@ -51,7 +51,8 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 def _audio_file(folder: Path, name: str) -> str:
     """`name` is a path from `folder`. In upstream's projects it is a file in `wavs/`, perhaps without its `.wav`."""
     name = name.replace("\\", "/")
-    places = [str(folder / name), str(folder / "wavs" / name), str(folder / "wavs" / f"{name}.wav")]
+    path, in_wavs = os.path.join(folder, name), f"{folder}/wavs/{name}"  # noqa: PTH118 (a Path for each row is slow)
+    places = [path, in_wavs, f"{in_wavs}.wav"]
     return next(filter(os.path.isfile, places), places[0] if "." in name or "/" in name else places[-1])
 
 

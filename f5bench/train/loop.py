@@ -59,6 +59,9 @@ class Trainer:
         self.device = self.accelerator.device
         self._load(data)
         workers.wait()
+        for module in self.network.modules():
+            if isinstance(module, nn.Conv1d):  # its gradient comes channels-last, and DDP wants the weight's layout
+                module.weight.register_hook(lambda gradient: gradient.clone(memory_format=torch.contiguous_format))
         self.objective = self.accelerator.prepare(Objective(self.network, settings).train())
 
     def _load(self, data: Path) -> None:

@@ -83,7 +83,8 @@ class Manifest:
         return (self._clip(row) for piece in self.table.to_batches() for row in piece.to_pylist())
 
     def _clip(self, row: Json) -> Clip:
-        return Clip(**row | {"audio": str(self.path.parent / row["audio"])})
+        row["audio"] = str(self.path.parent / row["audio"])
+        return Clip(**row)
 
     def seconds(self) -> NDArray[np.float64]:
         return np.asarray(self.table["seconds"])

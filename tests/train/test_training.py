@@ -62,7 +62,9 @@ def test_an_update_that_was_saved_is_in_the_log(cli, train, monkeypatch):
 
 def test_two_processes_train_and_resume(cli, train):
     def launch(*words):
-        subprocess.run([*two_processes(), *train, "--device", "cpu", *words], check=True, timeout=300)
+        command = [*two_processes(), *train, "--device", "cpu", *words]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=300)
+        assert (done.returncode, "strides" in done.stderr) == (0, False), done.stderr
 
     launch("--updates", "3")
     launch("--updates", "6", "--resume")
