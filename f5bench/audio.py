@@ -65,7 +65,7 @@ def _check_size(length: int, rate: object, source: object) -> None:
         raise InputError(f"{source} lasts {math.ceil(length / rate)} s or more; the limit is {MAX_SECONDS} s")
 
 
-def _check_level(samples: NDArray[np.floating], source: object) -> None:
+def _check_level(samples: NDArray[Any], source: object) -> None:
     peak = np.abs(samples).max(initial=0)
     if not np.isfinite(peak):
         raise InputError(f"{source} holds samples that are NaN or infinite")
@@ -86,8 +86,8 @@ def _opened(path: Path) -> Iterator[InputContainer]:
                 raise InputError(f"{path} cannot be read as audio: it states no sample rate")
             _check_size(_stated_length(file) or 0, file.streams.audio[0].rate, path)
             yield file
-    except (av.FFmpegError, OSError, ValueError) as error:  # the last, if the format changes within the file
-        raise InputError(f"{path} cannot be read as audio: {getattr(error, 'strerror', error)}") from error
+    except (av.FFmpegError, OSError) as error:
+        raise InputError(f"{path} cannot be read as audio: {error.strerror}") from error
 
 
 def _stated_length(file: InputContainer) -> int | None:
@@ -99,7 +99,7 @@ def _stated_length(file: InputContainer) -> int | None:
 
 def _frames(file: InputContainer, path: Path, first: int = 0) -> Iterator[av.AudioFrame]:
     """The frames that reach beyond sample `first`. Each has the number of samples before it as its `pts`."""
-    stated, position = _stated_length(file), 0
+    stated, position, formats = _stated_length(file), 0, set()
     for packet in file.demux(stream := file.streams.audio[0]):
         if stated and packet.duration and position + packet.duration <= first:  # FFmpeg's seeking can fail in FLAC.
             position += packet.duration
@@ -111,6 +111,9 @@ def _frames(file: InputContainer, path: Path, first: int = 0) -> Iterator[av.Aud
                 raise
             continue
         for frame in frames:
+            formats.add((frame.rate, frame.layout.name, frame.format.name))
+            if len(formats) > 1:
+                raise InputError(f"{path} cannot be read as audio: its rate or its channels change within it")
             frame.pts, frame.time_base = position, Fraction(1, frame.rate)
             _check_size(position := position + frame.samples, frame.rate, path)
             if position > first:
@@ -169,7 +172,7 @@ def read_16_bit(path: Path, rate: int) -> Audio:
     with _opened(path) as file:
         frames = _converted(_frames(file, path), av.AudioResampler("s16", "mono", rate))
         steps = np.concatenate([np.empty(0, np.int16), *(frame.to_ndarray()[0] for frame in frames)])
-    return Audio(steps.astype(np.float32) / 32768, rate)
+    return Audio((steps / 32768).astype(np.float32), rate)
 
 
 def encode_wav(clip: Audio) -> bytes:

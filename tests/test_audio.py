@@ -110,6 +110,9 @@ def test_joined_mp3_files_are_heard_to_the_end(tmp_path):
     path = encoded(tmp_path / "a.mp3", "libmp3lame")
     path.write_bytes(path.read_bytes() * 3)
     assert audio.duration(path) == audio.read(path).seconds == pytest.approx(3 * len(SPEECH) / RATE, abs=0.5)
+    path.write_bytes(path.read_bytes() + encoded(tmp_path / "b.mp3", "libmp3lame", rate=24_000).read_bytes())
+    with pytest.raises(InputError, match="its rate or its channels change"):
+        audio.read(path)
 
 
 @pytest.mark.parametrize("name", ["http:a.wav", "50%d.wav", "voix é.WAV", "really a wav.mp3", "no suffix"])

@@ -282,7 +282,7 @@ def test_a_language_that_the_protocols_do_not_define_is_refused_by_name():
 def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):
     judge, case = WordErrorRate(str(whisper), "en", "seedtts", "cpu"), replace(CASES[0], text="I don’t know")
     rows = [judge.score(replace(case, published=flag), {"text": "I don't know"}, None) for flag in (False, True)]
-    assert [row["wer"] for row in rows] == [0, 1 / 3]
+    assert [(row["wer"], row["wer_numbers"]) for row in rows] == [(0, 0), (1 / 3, 1 / 3)]
 
 
 def test_the_same_speech_scores_alike_however_it_is_delivered(tmp_path):
