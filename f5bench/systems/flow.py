@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +35,7 @@ LEAST_SECONDS = 3  # of prompt and target together, as in upstream's evaluation
 FRAME_BUDGETS = {"cpu": 1536, "cuda": 16_384}  # padded frames in a batch
 _LEAST_FILL = 0.9  # an item shorter than this share of its batch's longest starts a new batch
 _PROMPTS_KEPT = 1024
+_UNSTATED_VERSIONS = {"pypinyin": "0.55.0", "rjieba": "0.2.2"}  # never change these: stored clips depend on them
 _TRIAL_CASES = 3  # if this many in a row cannot be made, the fault is the model's and not a case's
 # Values that pass between blocks in a run. This many repay a first compile: for a Base model at 32 steps, four
 # utterances on a CPU (measured) and about 300 on a GPU (estimated).
@@ -54,6 +56,11 @@ def _int8_identity() -> Json:
     """A CPU usually has both bf16 and VNNI, or neither. The weights' bits are stated where that does not tell them."""
     bf16, vnni = hardware.has_bf16(), hardware.has_vnni()
     return ({"beside_int8": "bf16"} if bf16 else {}) | ({"weight_bits": 8 if vnni else 7} if vnni != bf16 else {})
+
+
+def _pinyin_identity() -> Json:
+    """These libraries' dictionaries decide the tokens. Keys that name no version stand for the tested ones."""
+    return {name: version(name) for name, unstated in _UNSTATED_VERSIONS.items() if version(name) != unstated}
 
 
 class FlowSystem:
@@ -85,7 +92,9 @@ class FlowSystem:
             "device": self._kind,
             "frame_budget": FRAME_BUDGETS[self._kind],
             "numerics": vocoding.NUMERICS_REVISION,
-        } | (_int8_identity() if self.precision == "int8" else {})
+            **(_int8_identity() if self.precision == "int8" else {}),
+            **(_pinyin_identity() if self.card.arch.tokeniser == "pinyin" else {}),
+        }
 
     @cached_property
     def identity(self) -> Json:

@@ -247,7 +247,7 @@ class StandInGpu:
 
     def _patch_cuda(self, patch):
         def stream(device=CUDA, priority=0):
-            return SimpleNamespace(device=device, wait_stream=lambda _: None)
+            return SimpleNamespace(device=device, wait_stream=lambda _: None, is_capturing=lambda: False)
 
         def capture(graph, stream, capture_error_mode):
             self._wait("recording a graph")
@@ -278,12 +278,18 @@ class StandInGpu:
         }
         for name, fake in fakes.items():
             patch.setattr(torch.cuda, name, fake)
+        patch.setattr(torch.accelerator, "current_stream", stream)
+        patch.setattr(torch.backends.cudnn, "is_acceptable", lambda _: False)  # or an LSTM would call cuDNN itself
         patch.setattr(torch.autocast, "__init__", autocast)
 
     def _patch_observers(self, patch):
-        def run(thread, original=threading.Thread.run):
-            with Rules(self):
-                original(thread)
+        def start(thread, original=threading.Thread.start):
+            def run(work=thread.run):
+                with Rules(self):
+                    work()
+
+            thread.run = run
+            original(thread)
 
         def to(module, *args, original=nn.Module.to, **kwargs):
             return self._arrive(original(module, *args, **kwargs))
@@ -301,7 +307,7 @@ class StandInGpu:
 
             return compiled
 
-        patch.setattr(threading.Thread, "run", run)
+        patch.setattr(threading.Thread, "start", start)
         patch.setattr(nn.Module, "to", to)
         patch.setattr(solvers, "integrate", integrate)
         patch.setattr(torch, "compile", compile)
@@ -312,7 +318,7 @@ class StandInGpu:
 
         class Whisper:
             def __init__(self, path, device="cpu", **options):
-                self._on_gpu = device == "cuda"
+                self.device, self._on_gpu = device, device == "cuda"
                 self._model = original(path, **options | {"compute_type": "float32", "device_index": 0})
                 if self._on_gpu:
                     gpu._arrive(self)
