@@ -3,7 +3,7 @@
 quick: &quick
   name: quick
   testset: {name: mini, depends: f5bench/assets/mini}
-  judges: {asr: openai/whisper-base, speaker: ecapa_nano, depends: f5bench/assets/ecapa_nano.safetensors}
+  judges: {asr: openai/whisper-base, speaker: ecapa_nano, fixed_voices: true, depends: f5bench/assets/ecapa_nano.safetensors}
   sweep: {nfe: [4, 8, 16], sway: [-1, 0]}
   timing: {runs: 2}
   device: auto
@@ -26,7 +26,7 @@ paper: &paper
   judges: {metrics: [wer, sim, utmos], depends: *table}
   sweep: {nfe: [16, 32], seed: &seeds [0, 1, 2]}
   timing: {seconds: 10, model_only: true}
-  device: auto  # `cuda` puts Whisper on the GPU as well, which you will want
+  device: auto
   training: {}
   systems:
     ground-truth: {model: ground-truth, depends: *table}
@@ -45,7 +45,7 @@ paper: &paper
 nano: &nano
   name: nano
   testset: {name: mini, depends: f5bench/assets/mini}
-  judges: {speaker: &judge models/ecapa_nano.safetensors, depends: *judge}
+  judges: {fixed_voices: true, speaker: &judge models/ecapa_nano.safetensors, depends: *judge}
   sweep: {nfe: 16}
   timing: {runs: 2}
   device: auto

@@ -8,7 +8,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from f5bench import audio
+import f5bench
+from f5bench import audio, store
 from f5bench.evaluation.synthesis import Run
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.report import results
@@ -81,3 +82,43 @@ def test_a_newer_checkpoint_is_refused(cli, printed):
         header = json.loads(file.metadata()["f5bench"]) | {"format": 2}
     save_file(load_file("tiny.safetensors"), "newer.safetensors", {"f5bench": json.dumps(header)})
     assert "has format 2" in cli.error("info", "newer.safetensors")
+
+
+def old_record(folder, key, **value):
+    store.Records(folder / "clips.jsonl").add([(key, value | {"digest": store.digest(folder / value["file"])})])
+
+
+def test_what_the_old_decoder_heard_in_part_is_judged_again(cli):
+    whole = bytearray(audio.encode_wav(audio.read(MINI / "ljspeech-0.flac")))
+    whole[4:8], whole[40:44] = (36).to_bytes(4, "little"), bytes(4)  # the header says that there are no samples
+    store.write(streamed := Path("engine/ljspeech-0.wav").absolute(), bytes(whole))
+    options = ("eval", "--testset", "mini", "--limit", 1, "--audio", "engine", "--metrics", "sim", "--out")
+    [right] = cli.json(*options, "new")
+    [judged] = Path("new/scores").glob("sim-*")
+    old_record(Path("old/audio/engine/0"), "key", id="ljspeech-0", file=str(streamed), seconds=0, rate=1, silent=True)
+    store.Records(Path("old/scores", judged.name)).add([(store.digest(streamed), {"embedding": [1] * 256})])
+    assert cli.json(*options, "old")[0]["sim"] == right["sim"] == pytest.approx(0.525, abs=0.001)
+
+
+@pytest.mark.parametrize(("speaker", "reused"), [("ann", True), ("bob", False)])
+def test_an_engines_clip_is_reused_only_for_the_speaker_that_it_was_made_for(speaker, reused, cli):
+    class Engine:
+        name, identity, has_sampler, calls = "engine", {"voice": 1}, False, 0
+
+        def speak(self, cases, sampling):
+            self.calls += 1
+            return [audio.read(MINI / "john-1.flac")]
+
+    def evaluate(engine, speaker):
+        case = {"id": "a", "text": "Say this.", "prompt_audio": str(MINI / "john-0.flac"), "speaker": speaker}
+        Path("list.jsonl").write_text(json.dumps(case))
+        return f5bench.evaluate("list.jsonl", engine, metrics="sim", speaker="ecapa_nano", out="out")
+
+    evaluate(Engine(), "ann")
+    [listing] = Path("out").rglob("clips.jsonl")
+    [(_, record)] = store.Records(listing).items()
+    listing.unlink()
+    old_key = store.fingerprint("a", "Say this.", None, store.digest(MINI / "john-0.flac"), None)
+    old_record(listing.parent, old_key, **{key: record[key] for key in ("id", "file", "seconds", "rate", "silent")})
+    evaluate(engine := Engine(), speaker)
+    assert (engine.calls == 0) == reused

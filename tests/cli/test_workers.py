@@ -61,7 +61,8 @@ def test_two_nodes_give_the_rows_of_one_process_after_one_is_killed(cli, nodes, 
     printed, said = first.communicate(timeout=600)
     assert (first.returncode, second.communicate()[0], second.returncode) == (0, "", 0), said
     alone = subprocess.check_output([sys.executable, "-m", "f5bench", *map(str, options), "--out", "one"])
-    assert scores(json.loads(printed)) == scores(json.loads(alone))
+    [ours], [lone] = (scores(json.loads(text)) for text in (printed, alone))
+    assert ours == pytest.approx(lone, abs=1e-5)  # a judge's rounding follows its number of threads
     assert digests("two") == digests("one")
     assert list(Path("two/scores").glob("*.worker-1.jsonl"))
 
