@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,6 +77,7 @@ class FlowSystem:
             precision = "fp32"  # as upstream evaluates this variant
         self.precision = hardware.precision(precision, self._kind)
         self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
+        self._seconds = cache(audio.duration)  # some files have to be decoded to learn this
         self._rehearsed: set[Hashable] = set()
 
     @cached_property
@@ -198,6 +199,7 @@ class FlowSystem:
     def release(self) -> None:
         """Free the device. The networks are loaded again when they are next needed."""
         self._prompt.cache_clear()
+        self._seconds.cache_clear()
         self._rehearsed.clear()
         if solver := vars(self).pop("_solver", None):
             solver.shutdown(cancel_futures=True)
@@ -237,7 +239,7 @@ class FlowSystem:
             if self._is_unreadable(self._tokens(text)):
                 return f"the vocabulary of {self.name} lacks most of the text {text[:40]!r}"
         try:
-            if audio.duration(case.prompt) * spec.rate <= spec.fft:
+            if self._seconds(case.prompt) * spec.rate <= spec.fft:
                 return f"its prompt {case.prompt} is too short to hold speech"
             frames = self._frames([case], sampling)[case]
         except InputError as error:
@@ -255,7 +257,7 @@ class FlowSystem:
 
     def _frames(self, cases: Sequence[Case], sampling: Sampling) -> dict[Case, int]:
         prompts = {case.prompt for case in cases}
-        known = {path: script.mel_frames(audio.duration(path), self.card.arch.mel) for path in prompts}
+        known = {path: script.mel_frames(self._seconds(path), self.card.arch.mel) for path in prompts}
         return {
             case: script.total_frames(known[case.prompt], str(case.prompt_text), case.text, sampling.speed)
             for case in cases
