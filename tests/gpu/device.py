@@ -85,6 +85,17 @@ class Graph:
                         kept.copy_(new)
 
 
+class Stream:
+    def __init__(self, device=CUDA, priority=0):
+        self.device = device
+
+    def wait_stream(self, other):
+        pass
+
+    def is_capturing(self):
+        return False
+
+
 class ThreadState(threading.local):
     solving = compiling = False
     graph = None
@@ -246,9 +257,6 @@ class StandInGpu:
             compiling.side_stream.cache_clear()
 
     def _patch_cuda(self, patch):
-        def stream(device=CUDA, priority=0):
-            return SimpleNamespace(device=device, wait_stream=lambda _: None, is_capturing=lambda: False)
-
         def capture(graph, stream, capture_error_mode):
             self._wait("recording a graph")
             self.graphs += 1
@@ -269,8 +277,8 @@ class StandInGpu:
             "is_bf16_supported": lambda **_: self.capability >= (8, 0),
             "synchronize": lambda *_: self._wait("synchronize"),
             "empty_cache": empty_cache,
-            "Stream": stream,
-            "current_stream": stream,
+            "Stream": Stream,
+            "current_stream": Stream,
             "stream": nullcontext,
             "device": nullcontext,
             "CUDAGraph": Graph,
@@ -278,7 +286,7 @@ class StandInGpu:
         }
         for name, fake in fakes.items():
             patch.setattr(torch.cuda, name, fake)
-        patch.setattr(torch.accelerator, "current_stream", stream)
+        patch.setattr(torch.accelerator, "current_stream", Stream)
         patch.setattr(torch.backends.cudnn, "is_acceptable", lambda _: False)  # or an LSTM would call cuDNN itself
         patch.setattr(torch.autocast, "__init__", autocast)
 

@@ -10,7 +10,7 @@ from accelerate.state import AcceleratorState
 from fastapi.testclient import TestClient
 from safetensors.torch import load_file
 
-from f5bench import audio
+from f5bench import audio, store
 from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model import card, checkpoint, kernels
@@ -146,3 +146,42 @@ def test_the_seedtts_protocols_whisper_gives_the_cpus_transcript(gpu):
     ]
     assert found[0] == found[1]
     assert any(gpu.together)
+
+
+def test_seaco_paraformer_gives_the_cpus_transcript(gpu, tmp_path):
+    from funasr import AutoModel
+
+    from f5bench.metrics import paraformer
+
+    folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
+    config = store.read_yaml(folder / "config.yaml")
+    config |= {"model": "SeacoParaformer", "predictor": "CifPredictorV3", "seaco_decoder": config["decoder"]}
+    config["model_conf"] |= {"inner_dim": 16, "bias_encoder_type": "lstm", "bias_encoder_bid": False}
+    config["predictor_conf"] |= {"upsample_times": 3, "upsample_type": "cnn_blstm", "use_cif1_cnn": False}
+    config["seaco_decoder_conf"] = config["decoder_conf"] | {"use_output_layer": False, "wo_input_layer": True}
+    store.write(folder / "config.yaml", json.dumps(config))
+    config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
+    built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
+    torch.save(built.state_dict(), folder / "model.pt")
+    found = [paraformer.Recogniser(folder, "zh", on).transcribe([inputs.PROMPT]) for on in ("auto", "cpu")]
+    assert found[0] == found[1]
+    assert ["SeacoParaformer"] in gpu.together
+
+
+def test_an_edits_aligner_gives_the_cpus_spans(gpu, tmp_path, monkeypatch, request):
+    from transformers import Wav2Vec2Config, Wav2Vec2ForCTC
+
+    from f5bench.speak import alignment
+
+    tokens = ["<pad>", "<s>", "</s>", "<unk>", "|", *"ABOTMY"]
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1, "num_hidden_layers": 1}
+    Wav2Vec2ForCTC(Wav2Vec2Config(vocab_size=len(tokens), conv_dim=[8] * 7, **sizes)).save_pretrained(tmp_path)
+    store.write_json(tmp_path / "vocab.json", {token: index for index, token in enumerate(tokens)})
+    monkeypatch.setattr(alignment.asr_files, "from_hub", lambda *_: tmp_path)
+    monkeypatch.setattr(alignment, "_LEAST_MATCH", 0)  # the weights are random
+    alignment._aligner.cache_clear()
+    request.addfinalizer(alignment._aligner.cache_clear)
+    clip = audio.read(inputs.PROMPT)
+    found = [alignment.changes(clip, "A boat", "My boat", torch.device(on)) for on in ("cuda", "cpu")]
+    assert found[0] == found[1]
+    assert ["Wav2Vec2ForCTC"] in gpu.together
