@@ -93,6 +93,7 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
         "peak_memory_mb": hardware.peak_memory(system.device) / 1e6,
         **asdict(timing),
         "hardware": hardware.describe(system.device),
+        "route": str(system.synthesiser.route),
     }
 
 

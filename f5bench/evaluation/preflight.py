@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -67,7 +67,7 @@ def _checks(
     sweeps = [list(sweep) for _, sweep in groupby(runs, lambda run: id(run.system))]
     sweeps = [own for own in sweeps if own[0].system.makes_audio and (everything or any(run.pending for run in own))]
     for sweep in reversed(sweeps):  # from last to first, so that the system that speaks first stays in memory
-        yield sweep[0].system.name, partial(_system, sweep, keep=sweep is sweeps[0], timed=timed)
+        yield sweep[0].system.name, partial(_system, sweep, keep=sweep is sweeps[0] and not everything, timed=timed)
 
 
 def _disk(runs: Sequence[Run], folder: Path) -> tuple[str, float]:

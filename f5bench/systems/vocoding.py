@@ -9,8 +9,6 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-import yaml
-
 from f5bench import audio, download, hardware, store
 from f5bench.core import Audio, Case, InputError, Json, Sampling, check_name
 from f5bench.model.arch import MelSpec
@@ -55,7 +53,7 @@ def vocoder_identity(name: str) -> Json:
         return {"name": name}
     path = download.fetch_file(name)
     if name == "vocos":
-        config = yaml.safe_load(store.read_text(path.with_name("config.yaml")))["head"]["init_args"]
+        config = store.read_yaml(path.with_name("config.yaml"))["head"]["init_args"]
     else:
         config = json.loads(store.read_text(path.with_name("config.json")))
     changed = {key: config.get(key) for key, value in _PUBLISHED_SETTINGS[name].items() if config.get(key) != value}

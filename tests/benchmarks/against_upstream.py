@@ -188,7 +188,9 @@ def training(options, scratch):
 
 def write_pairs(options, scratch):
     """In Seed-TTS's layout, which both sides read."""
-    cases = testsets.load(Cases(options.testset, data_root=options.data_root, limit=options.limit), recordings=True).cases
+    cases = testsets.load(
+        Cases(options.testset, data_root=options.data_root, limit=options.limit), recordings=True
+    ).cases
     rows = []
     for case in cases[:: options.every]:
         rows.append(f"{case.id}|{case.prompt_text}|{case.prompt_audio.resolve()}|{case.text.strip()}\n")
