@@ -58,7 +58,7 @@ stages:
       - data/${profile.name}/audio
       - ${profile.judges.depends}
       - f5bench/metrics
-      - f5bench/report
+      - f5bench/results
       - f5bench/evaluation
       - f5bench/stats
     outs:
@@ -67,13 +67,13 @@ stages:
   rtf:
     cmd: f5bench rtf --params params.yaml
     params: [profile.timing, profile.systems, profile.sweep, profile.device]
-    deps: ["data/${profile.name}/audio", f5bench/model, f5bench/systems, f5bench/speak, f5bench/timing.py]
+    deps: ["data/${profile.name}/audio", f5bench/model, f5bench/systems, f5bench/inference, f5bench/evaluation]
     outs:
       - data/${profile.name}/timing: {cache: false, persist: true}
 
   report:
     cmd: f5bench report --params params.yaml
-    deps: ["data/${profile.name}/scores", "data/${profile.name}/timing", f5bench/report, f5bench/stats]
+    deps: ["data/${profile.name}/scores", "data/${profile.name}/timing", f5bench/report, f5bench/results, f5bench/stats]
     outs:
       - reports/${profile.name}/leaderboard.md: {cache: false}
       - reports/${profile.name}/leaderboard.json: {cache: false}

@@ -1,49 +1,55 @@
-"""The Python interface."""
+"""`f5bench.evaluate`."""
 
-from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from os import PathLike, fspath
 from typing import Any
 
 import pandas as pd
 
-from f5bench.config.evaluation import from_options
 from f5bench.core import InputError, Metric, System
+from f5bench.core.settings.base import Many, StrPath, as_list, setting, takes
+from f5bench.core.settings.evaluation import CommonEvalOptions, EvalOptions, TestSetOption
 from f5bench.evaluation import steps
-from f5bench.report import results
-
-Name = str | PathLike[str]
+from f5bench.results import stored
 
 
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+@dataclass(frozen=True)
+class _Arguments(TestSetOption, CommonEvalOptions):
+    """The options of `f5bench eval`, where Python can also give paths and objects."""
+
+    model: Many[StrPath | System] | None = setting(None, "Models' names, checkpoints, and your own `System` objects.")
+    _: KW_ONLY
+    audio: Many[StrPath] = setting((), "Folders that hold the files <id>.wav, from any engine.")
+    metrics: Many[str | Metric] = setting(EvalOptions.metrics, "Metrics' names, and your own `Metric` objects.")  # type: ignore[assignment]
+    per_utterance: bool = setting(False, "Give a row for each clip, with its transcript.")
 
 
-def evaluate(
-    testset: Name,
-    model: Name | System | Sequence[Name | System] | None = None,
-    *,
-    audio: Name | Sequence[Name] | None = None,
-    metrics: str | Sequence[str | Metric] = ("wer", "sim"),
-    per_utterance: bool = False,
-    **options: Any,
-) -> pd.DataFrame:
-    """Do what `f5bench eval` does, and return one row for each setting, or for each utterance at each setting.
+def _split(value: Any) -> tuple[list[str], list[Any]]:
+    """The names and paths in `value`, and the user's own objects."""
+    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    names = [item for item in items if isinstance(item, str | PathLike)]
+    return [fspath(name) for name in names], [item for item in items if not isinstance(item, str | PathLike)]
 
-    `options` are the command's, such as `nfe=[8, 16]`, `data_root="data"` or `asr="openai/whisper-base"`. `model` and
-    `metrics` also take your own `System` and `Metric` instances. Bad input raises `InputError`.
+
+@takes(_Arguments)
+def evaluate(testset: StrPath, model: Any = None, **options: Any) -> pd.DataFrame:
+    """Do what `f5bench eval` does, and return a table with one row for each system and setting.
+
+    Bad input raises `f5bench.InputError`.
+
+    Example:
+        table = f5bench.evaluate("mini", ["f5_nano", "ground-truth"], nfe=[4, 16])
     """
-    models, folders, judges = _listed(model), [fspath(folder) for folder in _listed(audio)], _listed(metrics)
-    named = [fspath(item) for item in models if isinstance(item, str | PathLike)]
-    own = [item for item in models if not isinstance(item, str | PathLike)]
-    asked = [name.strip() for item in judges if isinstance(item, str) for name in item.split(",")]
-    evaluation = from_options(fspath(testset), named if models else None, folders, metrics=asked, **options)
-    own_metrics = [item for item in judges if not isinstance(item, str)]
-    for names in ([*evaluation.systems, *(item.name for item in own)], [*set(asked), *(m.name for m in own_metrics)]):
-        if len(set(names)) < len(names):
-            raise InputError(f"each system and each metric needs a name of its own, unlike {', '.join(names)}")
+    per_utterance = options.pop("per_utterance", False)
+    (models, own_systems), (folders, _) = _split(model), _split(options.get("audio"))
+    names, own_metrics = _split(options.get("metrics", EvalOptions.metrics))
+    metrics = [part for name in names for part in as_list(name)]
+    asked = EvalOptions.of(options | {"testset": testset, "model": models, "audio": folders, "metrics": metrics})
+    evaluation = steps.plan(asked, has_own_systems=bool(own_systems))
+    for ours, own in ((evaluation.systems, own_systems), (set(metrics), own_metrics)):
+        if len(set(taken := [*ours, *(item.name for item in own)])) < len(taken):
+            raise InputError(f"each system and each metric needs a name of its own, unlike {', '.join(taken)}")
     for metric in own_metrics:
-        results.check_metric_name(metric.name)
-    scored, _ = steps.evaluate(evaluation, None, own, own_metrics)
-    if per_utterance:
-        return pd.DataFrame([results.setting(result) | row for result in scored for row in result.rows])
-    return pd.DataFrame(results.table(scored))
+        stored.check_metric_name(metric.name)
+    scored, _ = steps.evaluate(evaluation, None, own_systems, own_metrics)
+    return pd.DataFrame(stored.utterance_table(scored) if per_utterance else stored.table(scored))

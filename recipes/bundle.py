@@ -7,11 +7,11 @@ from pathlib import Path
 
 import typer
 
-from f5bench.model import card, checkpoint
+from f5bench.model import catalog, checkpoint
 
 
 def main(run: str, out: Path) -> None:
-    source = card.find(run, weights="ema")
+    source = catalog.find(run, weights="ema")
     checkpoint.save(out, {"ema": checkpoint.load(source).network}, source.vocabulary, source.update or 0, compact=True)
 
 

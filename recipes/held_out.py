@@ -9,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from f5bench import audio
+from f5bench.core import audio
 from recipes import librispeech
 
 PAIRS_A_SPEAKER = 6

@@ -15,8 +15,7 @@ import typer
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
-from f5bench import audio
-from f5bench.core import Audio
+from f5bench.core import Audio, audio
 
 VOICES = {
     "ljspeech": "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",

@@ -16,7 +16,7 @@ import typer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from f5bench import audio, store
+from f5bench.core import audio, store
 from f5bench.model import checkpoint, mel
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.durations import PAUSE_ID, SPACE_ID, Durations

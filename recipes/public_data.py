@@ -7,8 +7,7 @@ from pathlib import Path
 
 import typer
 
-from f5bench import download
-from f5bench.core import InputError
+from f5bench.core import InputError, download
 
 # Each place in DATA, with its download and its place in that archive.
 PLACES = {

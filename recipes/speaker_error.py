@@ -9,7 +9,7 @@ import soundfile
 import torch
 import typer
 
-from f5bench.metrics.ecapa import EcapaNano, load
+from f5bench.metrics.speaker.ecapa import EcapaNano, load
 from recipes.librispeech import speaker_of
 
 

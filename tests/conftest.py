@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from playwright.sync_api import sync_playwright
 
-from f5bench import store
 from f5bench.cli import main
-from f5bench.metrics import asr_files
+from f5bench.core import store
+from f5bench.metrics.asr import files as asr_files
 from tests import stand_ins, support
 
 settings.register_profile(
@@ -44,7 +44,7 @@ def whisper(tmp_path_factory):
 @pytest.fixture(scope="session")
 def nano(tmp_path_factory):
     """A self-describing checkpoint with random weights."""
-    return support.tiny_card("nano", tmp_path_factory.mktemp("model")).path
+    return support.tiny_checkpoint("nano", tmp_path_factory.mktemp("model")).path
 
 
 class Commands:

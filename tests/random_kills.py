@@ -23,8 +23,8 @@ from pathlib import Path
 import psutil
 from safetensors.numpy import load_file
 
-from f5bench import store, weights
-from f5bench.report import results
+from f5bench.core import store, weights
+from f5bench.results import stored
 from tests import stand_ins, support
 
 F5BENCH = [sys.executable, "-m", "f5bench"]
@@ -64,8 +64,8 @@ class Evaluation:
             line.split(b'"value"')[0] for file in Path(self.out, "scores").glob("sim-*") for line in file.open("rb")
         ]
         assert len(keys) == len(set(keys)), "a clip was judged twice"
-        stored = results.load(Path(self.out))
-        return [(support.scores([one.summary]), [row | {"audio": None} for row in one.rows]) for one in stored]
+        kept = stored.load(Path(self.out))
+        return [(support.scores([one.summary]), [row | {"audio": None} for row in one.rows]) for one in kept]
 
 
 class Workers(Evaluation):

@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 import torch
 
-from f5bench import store
+from f5bench.core import store
 from tests.golden import inputs
-from tests.support import MINI, TINY, VOCABULARY, tiny_card, upstream_weights
+from tests.support import MINI, TINY, VOCABULARY, tiny_checkpoint, upstream_weights
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -133,7 +133,7 @@ def publish_everything(publish, hub, scratch, whisper):
     """Every file that the `paper` profile reads."""
     for name, variant in {"F5TTS_v1_Base": "v1", "F5TTS_Base": "v0", "E2TTS_Base": "e2"}.items():
         sizes = {key: getattr(TINY[variant], key) for key in ("width", "depth", "text_width", "text_blocks")}
-        publish(name, tiny_card(variant, scratch).path, arch=sizes)
+        publish(name, tiny_checkpoint(variant, scratch).path, arch=sizes)
     store.write(scratch / "vocab.txt", VOCABULARY.to_text().replace("\n", "\r\n"))
     publish("vocab", scratch / "vocab.txt")
     publish("vocos", *vocos_files(scratch / "vocos"))

@@ -11,12 +11,11 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from f5bench import audio, store
-from f5bench.config.training import Corpus
-from f5bench.core import Audio, Sampling
+from f5bench.core import Audio, Sampling, audio, store
+from f5bench.core.settings.training import Corpus
 from f5bench.model import checkpoint
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.model.card import Card
+from f5bench.model.catalog import CheckpointInfo
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.text import LETTERS, Vocabulary
 from f5bench.train.prepare import prepare
@@ -55,23 +54,23 @@ def released(tensors):
     return named | {"initted": torch.tensor(True), "step": torch.tensor(5)}
 
 
-def tiny_card(variant, folder):
+def tiny_checkpoint(variant, folder):
     """A small model with random weights, in the released layout if upstream has the architecture."""
     path = folder / f"{variant}.safetensors"
     if variant in UPSTREAM_VARIANTS:
         save_file(released(upstream_weights(variant)), path)
-        return Card(path, TINY[variant], VOCABULARY, "ema")
+        return CheckpointInfo(path, TINY[variant], VOCABULARY, "ema")
     network = checkpoint.build(TINY[variant], len(LETTERS))
     weights = inputs.random_weights({name: tensor.shape for name, tensor in network.state_dict().items()})
     network.load_state_dict(weights | {"durations.length.bias": torch.ones(1)})
     checkpoint.save(path, {"ema": network}, Vocabulary(LETTERS))
-    return Card(path, TINY[variant], Vocabulary(LETTERS), "ema", ours=True)
+    return CheckpointInfo(path, TINY[variant], Vocabulary(LETTERS), "ema", ours=True)
 
 
 def speak(variant, folder, batches, precision="fp32", *, compiled=False, device="cpu"):
     """The mels of three utterances of unequal length, in `batches` of their numbers."""
-    card = tiny_card(variant, folder)
-    model = Synthesiser(checkpoint.load(card).network, card.vocabulary, torch.device(device), precision)
+    info = tiny_checkpoint(variant, folder)
+    model = Synthesiser(checkpoint.load(info).network, info.vocabulary, torch.device(device), precision)
     model.choose_route(compiled=compiled, must_compile=True)
     voice = audio.read(inputs.PROMPT)
     prompts = [model.prompt(Audio(voice.samples[:size], voice.rate), "My brother") for size in (9000, 16000, 12000)]
@@ -84,7 +83,7 @@ def speak(variant, folder, batches, precision="fp32", *, compiled=False, device=
         [
             m
             for rows in batches
-            for m in model.generate([items[i] for i in rows], [noises[i] for i in rows], Sampling(3))
+            for m in model.generate([items[i] for i in rows], [noises[i] for i in rows], Sampling(nfe=3))
         ]
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import f5bench
-from f5bench import audio
+from f5bench.core import audio
 from f5bench.evaluation import synthesis
 from tests.support import MINI, write_tone
 

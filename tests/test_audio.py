@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from scipy.signal import resample_poly
 from torchaudio.transforms import Resample
 
-from f5bench import audio
-from f5bench.core import Audio, InputError
+from f5bench.core import Audio, InputError, audio
 from tests.support import MINI
 
 SPEECH, RATE = soundfile.read(MINI / "ljspeech-0.flac", dtype="float32")

@@ -14,11 +14,11 @@ import pytest
 import tenacity
 from huggingface_hub import constants
 
-from f5bench import download, store, testsets
-from f5bench.config.evaluation import Cases
-from f5bench.core import InputError
-from f5bench.download import transfer
-from f5bench.metrics import asr_files
+from f5bench import testsets
+from f5bench.core import InputError, download, store
+from f5bench.core.download import transfer
+from f5bench.core.settings.evaluation import TestSetSpec
+from f5bench.metrics.asr import files as asr_files
 from tests import stand_ins
 from tests.support import write_tone
 
@@ -306,7 +306,7 @@ def test_only_the_files_that_are_needed_are_fetched(seedtts, server, cli):
     assert len(server.requests) == 20
     assert requested() == sorted(f"prompt-wavs/{n}.wav" for n in range(20))
     store.write(by_hand := download.folder("seedtts_zh") / "zh/wavs/0.wav", b"by hand")
-    assert all(case.recording for case in testsets.load(Cases("seedtts_zh", limit=20), recordings=True).cases)
+    assert all(case.recording for case in testsets.load(TestSetSpec("seedtts_zh", limit=20), recordings=True).cases)
     assert requested() == sorted(f"wavs/{n}.wav" for n in range(1, 20))
     assert by_hand.read_bytes() == b"by hand"
 
@@ -315,11 +315,11 @@ def test_a_recording_is_absent_only_if_the_data_set_lacks_it(seedtts, server):
     (seedtts(3) / "wavs/2.wav").unlink()
     server.fault = lambda path: (403, {}) if path.endswith("/wavs/1.wav") else None
     with pytest.raises(InputError, match=r"and save it as .*zh/wavs/1\.wav"):
-        testsets.load(Cases("seedtts_zh"), recordings=True)
+        testsets.load(TestSetSpec("seedtts_zh"), recordings=True)
     server.fault = in_turn()
     for requests in (1, 0):
         server.requests.clear()
-        cases = testsets.load(Cases("seedtts_zh"), recordings=True).cases
+        cases = testsets.load(TestSetSpec("seedtts_zh"), recordings=True).cases
         assert ([bool(case.recording) for case in cases], len(server.requests)) == ([True, True, False], requests)
 
 
@@ -333,7 +333,7 @@ def test_a_whole_folder_without_an_index_needs_no_request(place, seedtts, publis
         else:
             hub_cache("datasets--someone--seed", "pinned", f"zh/{path}", held)
     download.fetch(["seedtts_zh"])
-    assert all(case.recording for case in testsets.load(Cases("seedtts_zh"), recordings=True).cases)
+    assert all(case.recording for case in testsets.load(TestSetSpec("seedtts_zh"), recordings=True).cases)
     assert not server.requests
 
 
@@ -345,7 +345,7 @@ def test_with_no_hub_a_sets_missing_files_are_named(rows, named, seedtts, monkey
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
         with pytest.raises(InputError) as error:
-            testsets.load(Cases("seedtts_zh"))
+            testsets.load(TestSetSpec("seedtts_zh"))
     places = [line.partition("save it as ")[2] for line in str(error.value).splitlines() if "save it as" in line]
     assert places == [str(download.folder("seedtts_zh") / path) for path in named]
 
@@ -357,9 +357,10 @@ def test_librispeech_pcs_list_alone_needs_no_audio(publish, server, tmp_path):
 
 
 READ_ONLY = """
-from f5bench import download, testsets
+from f5bench.core import download
+from f5bench import testsets
 from f5bench.core import InputError
-from f5bench.metrics import asr_files
+from f5bench.metrics.asr import files as asr_files
 
 download.fetch(["model", "archive", "seedtts_zh"])
 assert testsets.listed("seedtts_zh", None, None, recordings=True).cases[0].recording
@@ -384,7 +385,7 @@ def test_a_filled_cache_may_be_read_only(file, publish, seedtts, server, tmp_pat
     publish("whisper", *(stand_ins.saved({}, tmp_path / name) for name in names))
     monkeypatch.setattr(asr_files, "_convert", lambda _, target: store.write(target / "model.bin", b"converted"))
     download.fetch(["model", "archive"]), asr_files.locate("whisper")
-    testsets.load(Cases("seedtts_zh"), recordings=True)
+    testsets.load(TestSetSpec("seedtts_zh"), recordings=True)
     server.requests.clear()
     subprocess.run(["chmod", "-R", "a-w", store.cache_folder()], check=True)
     done = subprocess.run([*unprivileged, sys.executable, "-c", READ_ONLY], capture_output=True, text=True)

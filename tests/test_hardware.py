@@ -8,8 +8,7 @@ import pynvml
 import pytest
 import torch
 
-from f5bench import hardware
-from f5bench.core import InputError
+from f5bench.core import InputError, devices
 
 on_linux_x86 = pytest.mark.skipif((platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="needs Linux")
 PYPI_BUILD = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
@@ -43,9 +42,9 @@ def machine(monkeypatch):
         monkeypatch.setattr(torch.version, "cuda", build)
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    hardware._driver.cache_clear()
+    devices._driver.cache_clear()
     yield report
-    hardware._driver.cache_clear()
+    devices._driver.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -65,8 +64,8 @@ def test_an_unusable_gpu_is_refused_with_its_cause_and_remedy(machine, how, mess
     machine(**how)
     for name in ("auto", "cuda"):
         with pytest.raises(InputError, match=f"(?s){message}.*--device cpu"):
-            hardware.choose(name)
-    assert hardware.choose("cpu") == "cpu"
+            devices.choose(name)
+    assert devices.choose("cpu") == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -74,22 +73,22 @@ def test_an_unusable_gpu_is_refused_with_its_cause_and_remedy(machine, how, mess
 )
 def test_a_usable_gpu_is_the_default(machine, how):
     machine(**how)
-    assert hardware.choose("auto") == "cuda:0"
-    assert not hardware.lacks_fast_fp16("cuda:0")
+    assert devices.choose("auto") == "cuda:0"
+    assert not devices.lacks_fast_fp16("cuda:0")
     with pytest.raises(InputError, match="no device cuda:1"):
-        hardware.choose("cuda:1")
+        devices.choose("cuda:1")
 
 
 def test_a_gpu_without_tensor_cores_is_known(machine):
     machine((6, 1), build="12.6", kernels=["sm_60"])
-    assert hardware.lacks_fast_fp16(hardware.choose("auto")) and not hardware.lacks_fast_fp16("cpu")
+    assert devices.lacks_fast_fp16(devices.choose("auto")) and not devices.lacks_fast_fp16("cpu")
 
 
 @pytest.mark.parametrize("hidden", ["", "-1", "NoDevFiles"])
 def test_hiding_every_gpu_means_the_cpu(machine, monkeypatch, hidden):
     machine(driver=12)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", hidden)
-    assert hardware.choose("auto") == "cpu"
+    assert devices.choose("auto") == "cpu"
 
 
 def test_no_driver_means_the_cpu_and_a_half_updated_one_is_refused(machine, monkeypatch):
@@ -100,15 +99,15 @@ def test_no_driver_means_the_cpu_and_a_half_updated_one_is_refused(machine, monk
     monkeypatch.setattr(pynvml, "nvmlInit", fail)
     code = pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH
     with pytest.raises(InputError, match="restart the machine"):
-        hardware.choose("auto")
+        devices.choose("auto")
     code = pynvml.NVML_ERROR_LIBRARY_NOT_FOUND
-    assert hardware.choose("auto") == "cpu"
+    assert devices.choose("auto") == "cpu"
 
 
 @on_linux_x86
 def test_cublas_12_can_be_opened_by_name_without_a_library_path():
     """In a process without torch, some versions of which load it too."""
-    code = "import ctypes; from f5bench import hardware; hardware.load_cublas_12(); ctypes.CDLL('libcublas.so.12')"
+    code = "import ctypes; from f5bench import hardware; devices.load_cublas_12(); ctypes.CDLL('libcublas.so.12')"
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | {"LD_LIBRARY_PATH": ""}, capture_output=True)
     assert done.returncode == 0, done.stderr
 
@@ -120,7 +119,7 @@ def test_workers_share_their_nodes_cores_unless_the_user_chose(monkeypatch, worl
     monkeypatch.setenv("OMP_NUM_THREADS", given)
     monkeypatch.setattr("joblib.cpu_count", lambda **_: 24)
     monkeypatch.setattr(torch, "set_num_threads", (threads := []).append)
-    hardware.share_cores()
+    devices.share_cores()
     assert threads == expected
     assert int(os.environ["OMP_NUM_THREADS"]) == (expected or [int(given)])[0]
 
@@ -128,8 +127,8 @@ def test_workers_share_their_nodes_cores_unless_the_user_chose(monkeypatch, worl
 @on_linux_x86
 def test_peak_memory_starts_again_at_a_reset():
     cpu = torch.device("cpu")
-    hardware.reset_peak_memory(cpu)
+    devices.reset_peak_memory(cpu)
     np.ones(200_000_000, np.uint8)
-    peak = hardware.peak_memory(cpu)
-    hardware.reset_peak_memory(cpu)
-    assert peak - hardware.peak_memory(cpu) > 150e6
+    peak = devices.peak_memory(cpu)
+    devices.reset_peak_memory(cpu)
+    assert peak - devices.peak_memory(cpu) > 150e6

@@ -7,9 +7,10 @@ import pytest
 import soundfile
 import torch
 
-from f5bench import audio, store, testsets
-from f5bench.metrics import ecapa
-from f5bench.model import card, checkpoint
+from f5bench import testsets
+from f5bench.core import audio, store
+from f5bench.metrics.speaker import ecapa
+from f5bench.model import catalog, checkpoint
 from f5bench.train import corpora
 from f5bench.train.manifest import Manifest
 from recipes import bundle, ecapa_nano, held_out, librispeech, nano_durations, speaker_error
@@ -48,7 +49,7 @@ def test_the_aligner_is_fitted_and_a_model_is_trained_on_its_clips_and_bundled(c
     options = ("--arch", "f5_nano", "--aligner", "aligned/aligner.safetensors", "--batch-samples", 1, "--sample-nfe", 0)
     cli("train", "--data", "corpus", *options, "--validation-clips", 0, "--updates", 1, "--out", "run")
     bundle.main("run", Path("bundled.safetensors"))
-    bundled, trained = (checkpoint.load(card.find(name)).network for name in ("bundled.safetensors", "run"))
+    bundled, trained = (checkpoint.load(catalog.find(name)).network for name in ("bundled.safetensors", "run"))
     torch.testing.assert_close(bundled.state_dict(), trained.state_dict(), rtol=1e-3, atol=1e-6)
 
 

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench import store
-from f5bench.core import InputError
+from f5bench.core import InputError, store
 
 
 @given(cut=st.integers(0, 150))

@@ -9,10 +9,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import f5bench
-from f5bench import audio, store
+from f5bench.core import audio, store
 from f5bench.evaluation.synthesis import Run
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.report import results
+from f5bench.results import stored
 from f5bench.train.manifest import Manifest
 from tests.support import MINI
 
@@ -49,7 +49,7 @@ def test_a_runs_clips_and_embeddings_are_reused(cli, printed, monkeypatch):
 
 def test_a_checkpoint_says_what_it_said(cli, printed):
     cli(*EVAL, "--out", "again")
-    for before, after in zip(*(results.load(Path(out))[0].rows for out in ("out", "again")), strict=True):
+    for before, after in zip(*(stored.load(Path(out))[0].rows for out in ("out", "again")), strict=True):
         clips = [audio.read(Path(row["audio"])) for row in (before, after)]
         assert len(clips[0].samples) == len(clips[1].samples)
         assert audio.rms(clips[1]) == pytest.approx(audio.rms(clips[0]), rel=0.02)  # Griffin-Lim's phases drift apart

@@ -1,18 +1,19 @@
-"""The command line. Heavy imports wait until a command runs."""
+"""The command line. Each command imports only what it needs, so that `--help` is quick."""
 
 import atexit
 import ctypes
 import gc
-import importlib
 import io
 import logging
 import platform
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
-from f5bench import workers
-from f5bench.cli.parser import parse
-from f5bench.core import InputError
+from cyclopts import CycloptsError
+
+from f5bench.cli.parsing import parse
+from f5bench.core import InputError, workers
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
@@ -32,10 +33,27 @@ def collect_less() -> None:
     atexit.register(gc.freeze)
 
 
+def _module(command: str) -> ModuleType:
+    """The module that has the function `<command>_command`."""
+    module: ModuleType
+    if command == "init":
+        from f5bench.cli import project as module
+    elif command == "wer":
+        from f5bench.cli import transcripts as module
+    elif command in ("report", "remove", "compare"):
+        from f5bench.cli import results as module
+    elif command in ("prepare", "train"):
+        from f5bench.cli import training as module
+    elif command in ("info", "export"):
+        from f5bench.cli import models as module
+    elif command in ("say", "edit", "serve", "ui"):
+        from f5bench.cli import speaking as module
+    else:
+        from f5bench.cli import evaluation as module
+    return module
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    arguments = parse(words)
-    module, function = arguments.pop("handler")
     log, handler = logging.getLogger("f5bench"), logging.StreamHandler()
     log.setLevel(logging.INFO if workers.is_first() else logging.ERROR)
     log.handlers, log.propagate = [handler], False
@@ -44,8 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     keep_freed_memory()
     collect_less()
     try:
-        status: int | None = getattr(importlib.import_module(f"f5bench.cli.{module}"), function)(arguments, words)
-    except (InputError, OSError) as error:
+        call = parse(list(sys.argv[1:] if argv is None else argv))
+        status: int | None = getattr(_module(call.command), f"{call.command}_command")(call) if call else 0
+    except (CycloptsError, InputError, OSError) as error:
         print(f"f5bench: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -1,48 +1,38 @@
 """`info` and `export`."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
+from f5bench.cli.commands import Budget, Checkpoint, Export
 from f5bench.cli.output import print_json, print_table
-from f5bench.config.section import Section
-from f5bench.core import InputError, Json
-from f5bench.model import card, checkpoint, cost
+from f5bench.cli.parsing import Call
+from f5bench.core import InputError
+from f5bench.model import catalog, checkpoint, cost
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.text import LETTERS, Vocabulary
+from f5bench.train.manifest import Manifest
 
 _PUBLISHED_TOKENS = 2545
 _SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Budget(Section):
-    updates: int
-    hours: float | None = None
-    data: Path | None = None
-    batch_frames: int = 307_200
-
-    def epochs(self, frames_per_second: float) -> float:
-        from f5bench.train.manifest import Manifest
-
-        seconds = float(Manifest(self.data).seconds().sum()) if self.data else (self.hours or 0) * 3600
-        if not min(seconds, self.updates, self.batch_frames) > 0:
-            raise InputError("epochs need --updates, --batch-frames and either --hours or --data, all above 0")
-        return self.updates * self.batch_frames / (seconds * frames_per_second)
+def _epochs(budget: Budget, frames_per_second: float) -> float:
+    seconds = float(Manifest(budget.data).seconds().sum()) if budget.data else (budget.hours or 0) * 3600
+    if not budget.updates or not min(seconds, budget.updates, budget.batch_frames) > 0:
+        raise InputError("epochs need --updates, --batch-frames and either --hours or --data, all above 0")
+    return budget.updates * budget.batch_frames / (seconds * frames_per_second)
 
 
-def _card(arguments: Json) -> card.Card:
-    model, vocab = arguments.pop("model"), arguments.pop("vocab", None)
-    return card.find(model, arguments.pop("arch", None), Path(vocab) if vocab else None, arguments.pop("weights", None))
+def _find(asked: Checkpoint) -> catalog.CheckpointInfo:
+    return catalog.find(asked.model, asked.arch, asked.vocabulary, asked.one_weights)
 
 
-def info_command(arguments: Json, words: list[str]) -> None:
-    as_json, name = arguments.pop("json", False), arguments["model"]
-    stored: Json = {}
-    if name in ARCHITECTURES and name not in card.BUNDLED:  # nothing is downloaded
-        arch, vocab = ARCHITECTURES[arguments.pop("model")], arguments.pop("vocab", None)
-        tokens = len(Vocabulary.read(Path(vocab))) if vocab else len(LETTERS) if arch.durations else _PUBLISHED_TOKENS
+def info_command(call: Call) -> None:
+    asked, budget = call.read(Checkpoint), call.read(Budget)
+    name, vocab = asked.model, asked.vocabulary
+    stored: dict[str, object] = {}
+    if name in ARCHITECTURES and name not in catalog.BUNDLED:  # nothing is downloaded
+        arch = ARCHITECTURES[name]
+        tokens = len(Vocabulary.read(vocab)) if vocab else len(LETTERS) if arch.durations else _PUBLISHED_TOKENS
     else:
-        found = _card(arguments)
+        found = _find(asked)
         arch, tokens = found.arch, len(found.vocabulary)
         stored = {"layout": checkpoint.load(found).layout, "weights": found.weights, "update": found.update}
     facts = {
@@ -53,9 +43,9 @@ def info_command(arguments: Json, words: list[str]) -> None:
         f"flops_per_pass_over_{_SECONDS}_s": cost.evaluation_flops(arch, _SECONDS),
         **stored,
     }
-    if arguments:
-        facts["epochs"] = Budget.of(arguments).epochs(arch.mel.frames_per_second)
-    if as_json:
+    if budget != Budget():
+        facts["epochs"] = _epochs(budget, arch.mel.frames_per_second)
+    if call.wants_json:
         print_json(facts)
     else:
         shown = {int: "{:,}", float: "{:.3g}"}
@@ -68,5 +58,6 @@ def info_command(arguments: Json, words: list[str]) -> None:
         )
 
 
-def export_command(arguments: Json, words: list[str]) -> None:
-    checkpoint.export(_card(arguments), Path(arguments["out"]))
+def export_command(call: Call) -> None:
+    asked = call.read(Export)
+    checkpoint.export(_find(asked), asked.out)

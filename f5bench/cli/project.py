@@ -4,10 +4,12 @@ import logging
 import re
 import shlex
 from importlib.util import find_spec
-from pathlib import Path
 
-from f5bench import store
-from f5bench.core import InputError, Json
+from f5bench.cli.commands import (
+    Init,
+)
+from f5bench.cli.parsing import Call
+from f5bench.core import InputError, store
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +27,8 @@ def _template(name: str) -> str:
     return re.sub(r"(?m)^profile: .*", "profile: *quick", text)
 
 
-def init_command(arguments: Json, words: list[str]) -> None:
-    folder = Path(arguments.get("folder", "."))
+def init_command(call: Call) -> None:
+    folder = call.read(Init).folder
     link = folder / _LINK
     first = next((folder / name for name in _PIPELINE if (folder / name).exists()), None)
     if first and f"{_LINK}/" not in store.read_text(first):

@@ -3,11 +3,13 @@
 import json
 import logging
 import re
-from pathlib import Path
 
-from f5bench import store
+from f5bench.cli.commands import (
+    Wer,
+)
 from f5bench.cli.output import print_json, print_table
-from f5bench.core import PROTOCOLS, InputError, Json, check_name
+from f5bench.cli.parsing import Call
+from f5bench.core import InputError, Json, store
 from f5bench.metrics import wer
 from f5bench.testsets.lists import check_whole
 
@@ -29,9 +31,9 @@ def _scored(line: str, protocol: str) -> Json:
     return row | {"wer": found.wer}
 
 
-def wer_command(arguments: Json, words: list[str]) -> None:
-    path, protocol = Path(arguments["file"]), arguments.get("protocol", "f5")
-    check_name("protocol", protocol, PROTOCOLS)
+def wer_command(call: Call) -> None:
+    asked = call.read(Wer)
+    path, protocol = asked.file, asked.protocol
     rows = {}
     for number, line in enumerate(store.read_text(path).split("\n"), 1):
         try:
@@ -44,7 +46,7 @@ def wer_command(arguments: Json, words: list[str]) -> None:
     if joined := [number for number, row in rows.items() if _joins_words(row)]:
         cause = "as in the original scripts, a no-break space, tab or line break makes two words one"
         log.warning("%s, line %d (%d in all): %s", path, joined[0], len(joined), cause)
-    (print_json if arguments.get("json") else _print_rates)(list(rows.values()))
+    (print_json if call.wants_json else _print_rates)(list(rows.values()))
 
 
 def _joins_words(row: Json) -> bool:

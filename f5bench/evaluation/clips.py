@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from f5bench import audio
-from f5bench.core import Audio, Case
+from f5bench.core import Audio, Case, audio
 
 _COPY_RATE = 8000  # Hz; every usual codec keeps the waveform below half of this
 _COPY_SECONDS = 0.25  # how much a codec's padding may change the length of a copy

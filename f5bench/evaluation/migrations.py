@@ -3,11 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from f5bench import audio, store, workers
-from f5bench.core import InputError
+from f5bench.core import InputError, audio, store, workers
 from f5bench.evaluation import keys
 from f5bench.evaluation.synthesis import Run
-from f5bench.report import results
+from f5bench.results import stored
 
 _SAME_SECONDS = 0.1  # decoders differ by less than this in the padding that they keep
 _MOST_CLIPPED = 0.1  # share of samples at full scale; more means that the engine's floats were on another scale
@@ -16,17 +15,17 @@ _MOST_CLIPPED = 0.1  # share of samples at full scale; more means that the engin
 def misread_files(folder: Path) -> set[str]:
     """The digests of the audio files that 0.3 decoded only in part. What its judges observed in them is not used."""
     note = folder / "scores" / "misread.json"
-    if not note.exists() and workers.is_first():
-        found = set()
+    found = set(store.read_json(note)["digests"]) if note.exists() else set()
+    if not note.exists():
         for listing in folder.glob("audio/**/clips.jsonl"):
             for _, record in store.Records(listing).items():
                 with suppress(InputError):
                     file, is_old = Path(record["file"]), "hardware" not in record
                     if is_old and file.is_absolute() and abs(audio.duration(file) - record["seconds"]) > _SAME_SECONDS:
                         found.add(record["digest"])
-        store.write_json(note, {"digests": sorted(found)})
-    workers.wait()
-    return set(store.read_json(note)["digests"])
+        if workers.is_first():
+            store.write_json(note, {"digests": sorted(found)})
+    return found
 
 
 def adopt_engine_clips(run: Run, folder: Path) -> None:
@@ -42,7 +41,7 @@ def adopt_engine_clips(run: Run, folder: Path) -> None:
         in run.records
     }
     if old_keys and workers.is_first():
-        said = {(row["digest"], row["speaker"]) for result in results.stored(folder).values() for row in result.rows}
+        said = {(row["digest"], row["speaker"]) for result in stored.every(folder).values() for row in result.rows}
         for case, key in old_keys.items():
             record = run.records[key]
             with suppress(InputError):

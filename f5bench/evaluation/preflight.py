@@ -8,11 +8,10 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from f5bench import store, workers
-from f5bench.core import Case, InputError, Metric, Sampling, refuse
-from f5bench.evaluation import scoring
+from f5bench.core import Case, InputError, Sampling, refuse, store, workers
 from f5bench.evaluation.scoring import Scorer
 from f5bench.evaluation.synthesis import Run
+from f5bench.metrics.base import BaseMetric
 from f5bench.model.script import CHARACTERS_A_SECOND
 
 LONG_WORK = 100  # clips; for fewer, the trials that predict the time would be a large part of it
@@ -86,12 +85,12 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def _judge(metric: Metric, trial: Path, clips: int, *, timed: bool) -> tuple[str, float]:
+def _judge(metric: BaseMetric, trial: Path, clips: int, *, timed: bool) -> tuple[str, float]:
     try:
         metric.observe([trial])
         each = _seconds(lambda: metric.observe([trial])) if timed and clips else 0
     finally:
-        scoring.release(metric)
+        metric.release()
     return f"judged a clip, and has {clips} to judge", each * clips
 
 

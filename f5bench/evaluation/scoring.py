@@ -10,25 +10,21 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from f5bench import download, store, workers
-from f5bench.core import InputError, Json, Metric, Result, TestSet, refuse
+from f5bench.core import InputError, Json, TestSet, download, refuse, store, workers
 from f5bench.evaluation import keys, migrations
 from f5bench.evaluation.clips import Clip
 from f5bench.evaluation.synthesis import COPY_OF_PROMPT, Run
-from f5bench.report import figures, results, sources
+from f5bench.metrics.base import BaseMetric
+from f5bench.results import figures, sources, stored
+from f5bench.results.records import Result
 
 log = logging.getLogger(__name__)
 
-_BATCH = 8
 _PROMPTS_KEPT = 256
 _PACKAGES = ("f5bench", "torch", "faster-whisper", "ctranslate2", "transformers", "funasr", "jiwer")
 _DERIVING = ("cn2an", "jiwer", "numpy", "scipy", "whisper-normalizer", "zhconv", "zhon")
 _NO_CLIP = {"audio": None, "digest": None, "seconds": 0.0, "rate": None, "silent": False}
 _NOT_JUDGED = "a judge cannot score its clip"
-
-
-def release(metric: Metric) -> None:
-    getattr(metric, "release", lambda: None)()
 
 
 @functools.cache
@@ -40,31 +36,39 @@ class Scorer:
     """The judges of one test set, and what they have observed in `folder`."""
 
     def __init__(
-        self, testset: TestSet, metrics: Sequence[Metric], folder: Path, *, fixed_voices: bool = False
+        self, testset: TestSet, metrics: Sequence[BaseMetric], folder: Path, *, fixed_voices: bool = False
     ) -> None:
         self.testset, self.metrics, self.folder, self.fixed_voices = testset, metrics, folder, fixed_voices
-        self._observed: dict[str, store.Records] = {}
-        self._misread: set[str] = set()
         if unprompted := [case.id for case in testset.cases if case.prompt_audio is None]:
             for metric in (metric for metric in metrics if metric.needs_prompt):
                 refuse(f"{metric.name} needs a prompt, unlike --metrics wer, and these cases have none", unprompted)
 
     @functools.cached_property
     def _judges(self) -> dict[str, Json]:
-        return {m.name: {**m.identity, "judge": m.judge, "higher_is_better": m.higher_is_better} for m in self.metrics}
+        return {
+            m.name: {**m.identity, "judge": m.judge, "higher_is_better": m.spec.higher_is_better} for m in self.metrics
+        }
 
     @functools.cached_property
     def _rules(self) -> str:
         """Everything but the observations that rows follow from."""
         return store.fingerprint(
-            store.code_digest("evaluation/scoring.py", "metrics/**/*.py", "report/figures.py", "stats/*.py"),
+            store.code_digest("evaluation/scoring.py", "metrics/**/*.py", "results/figures.py", "stats/*.py"),
             _versions(_DERIVING),
             [(case.speaker, case.published) for case in self.testset.cases],
         )
 
-    def unjudged(self, metric: Metric, runs: Sequence[Run]) -> int:
+    @functools.cached_property
+    def _misread(self) -> set[str]:
+        return migrations.misread_files(self.folder)
+
+    @functools.cached_property
+    def _observed(self) -> dict[str, store.Records]:
+        return {m.name: store.Records(self.folder / "scores" / keys.observations(m)) for m in self.metrics}
+
+    def unjudged(self, metric: BaseMetric, runs: Sequence[Run]) -> int:
         """About how many clips `metric` will have to judge once `runs` are complete."""
-        records = store.Records(self.folder / "scores" / keys.observations(metric))
+        records = self._observed[metric.name]
         known = {clip.digest for run in runs for clip in run.clips.values()}
         known |= set(self.testset.prompts.values() if metric.needs_prompt else ())
         return sum(digest not in records for digest in known) + sum(len(b) for run in runs for b in run.pending)
@@ -76,12 +80,11 @@ class Scorer:
         files = {clip.digest: clip.file for run in runs for clip in run.clips.values()}
         prompts = {digest: path for path, digest in self.testset.prompts.items()}
         forgiven = files.keys() - prompts.keys() if all(run.allow_missing for run in runs) else set()
-        self._misread = migrations.misread_files(self.folder)
         for metric in self.metrics:
             self._observed[metric.name] = self._observe(
                 metric, files | prompts if metric.needs_prompt else files, forgiven
             )
-            release(metric)
+            metric.release()
         sources.keep(self.testset, files, self.folder)
         return [self._result(run) for run in runs]
 
@@ -91,10 +94,10 @@ class Scorer:
     def _is_judged(self, clip: Clip) -> bool:
         return all(self._key(clip.digest) in records for records in self._observed.values())
 
-    def _observe(self, metric: Metric, files: Mapping[str, Path], forgiven: set[str]) -> store.Records:
+    def _observe(self, metric: BaseMetric, files: Mapping[str, Path], forgiven: set[str]) -> store.Records:
         """A file whose digest is in `forgiven` is left without an observation if the judge refuses it."""
         path = self.folder / "scores" / keys.observations(metric)
-        records, digests = store.Records(path), list(files)
+        records, digests = self._observed[metric.name], list(files)
 
         def judge(batch: list[str]) -> None:
             try:
@@ -112,7 +115,7 @@ class Scorer:
             return records.add(zip(map(self._key, batch), observations, strict=True))
 
         # The batches do not depend on what is already known, so a resumed run hears what an unbroken one does.
-        size = getattr(metric, "batch_size", _BATCH)
+        size = metric.batch_size
         batches = [digests[start : start + size] for start in range(0, len(digests), size)]
         batches = [new for batch in batches if (new := [one for one in batch if self._key(one) not in records])]
         mine = workers.share(batches, path.name)
@@ -151,9 +154,10 @@ class Scorer:
                 "basis": self._basis(clips, failures),
             },
             fixed_voices=self.fixed_voices,
+            facts=run.system.facts,
         )
-        ours = all(type(metric).__module__.startswith("f5bench.") for metric in self.metrics)  # only our code is known
-        if ours and (earlier := results.earlier(result, self.folder)) and earlier.environment == result.environment:
+        ours = all(metric.is_built_in for metric in self.metrics)
+        if ours and (earlier := stored.earlier(result, self.folder)) and earlier.environment == result.environment:
             return earlier
         return self._derived(result, clips, failures)
 
@@ -167,10 +171,15 @@ class Scorer:
         facts = [[str(value) for value in astuple(clip)] for clip in clips.values()]
         return self._rules + store.fingerprint(facts, failures, checksums, self.fixed_voices)
 
-    def refresh(self, result: Result) -> Result:
-        """An earlier result of the same cases and judges, with its rows derived by today's rules and speakers."""
-        if result.environment.get("basis", "").startswith(self._rules) or not all("digest" in r for r in result.rows):
-            return result
+    def refresh_others(self, latest: Sequence[Result]) -> None:
+        """Derive the folder's other results on these cases and judges again, if the rules or the speakers changed."""
+        own = [result for result in latest if result.testset["digest"] == self.testset.digest]
+        for name, result in reversed(stored.others_like(own, self.folder).items()):  # which keeps the files' order
+            is_current = result.environment.get("basis", "").startswith(self._rules)
+            if not is_current and all("digest" in row for row in result.rows):
+                stored.write(self._refreshed(result), self.folder, name)
+
+    def _refreshed(self, result: Result) -> Result:
         clips, failures = {}, {}
         for case, row in zip(self.testset.cases, result.rows, strict=True):
             if row["audio"] is None:
@@ -184,11 +193,6 @@ class Scorer:
         return self._derived(result, {name: clip for name, clip in clips.items() if name not in failures}, failures)
 
     def _derived(self, result: Result, clips: Mapping[str, Clip], failures: Mapping[str, str]) -> Result:
-        if failures:
-            strict = [metric.name for metric in self.metrics if not hasattr(metric, "score_missing")]
-            refuse(
-                f"{result.system} failed {len(failures)} cases, and these metrics have no score_missing(case)", strict
-            )
         rows = self._rows(clips, failures)
         summary = {
             "expected": len(rows),
@@ -213,8 +217,8 @@ class Scorer:
                     prompt = of_prompt(records, self.testset.prompts[case.prompt]) if metric.needs_prompt else None
                     scores = metric.score(case, records[self._key(clip.digest)], prompt)
                 else:
-                    scores = metric.score_missing(case)  # type: ignore[attr-defined]
-                if taken := scores.keys() & (row.keys() | results.SETTING_COLUMNS):
+                    scores = metric.score_missing(case)
+                if taken := scores.keys() & (row.keys() | stored.SETTING_COLUMNS):
                     raise InputError(f"the metric {metric.name} gives a value named {min(taken)}, which is taken")
                 row |= scores
             rows.append(row)

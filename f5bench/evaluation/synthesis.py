@@ -10,8 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from f5bench import audio, store, workers
-from f5bench.core import Audio, Case, InputError, Sampling, TestSet, refuse
+from f5bench.core import Audio, Case, InputError, Sampling, TestSet, audio, refuse, store, workers
 from f5bench.evaluation import keys
 from f5bench.evaluation.clips import Clip, is_copy_of_prompt
 from f5bench.systems.base import BaseSystem, Output
@@ -151,7 +150,8 @@ class Run:
         """None for a reference, and for files that already existed, since finding a file is not synthesis."""
         since = time.time() - seconds - _CLOCK_TICK
         existed = any(isinstance(out, Path) and out.is_file() and out.stat().st_mtime < since for out in outputs)
-        return None if existed or self.system.is_reference or not self.system.makes_audio else seconds / len(outputs)
+        is_timed = self.system.makes_audio and self.system.facts.reference is None
+        return seconds / len(outputs) if is_timed and not existed else None
 
     def _store(
         self,
@@ -182,7 +182,7 @@ class Run:
         if isinstance(output, InputError):
             raise output
         sound = output if isinstance(output, Audio) else audio.read(output)
-        if not self.system.is_reference and is_copy_of_prompt(sound, case):
+        if self.system.facts.reference is None and is_copy_of_prompt(sound, case):
             raise InputError(COPY_OF_PROMPT)
         if isinstance(output, Path) and not self.system.makes_audio:
             file = output.resolve()

@@ -1,27 +1,24 @@
-"""The judges. No model is read until one observes a clip."""
+"""The table of metrics. To add one, write a `BaseMetric` in a file of its own and name it here."""
 
-from f5bench import download
-from f5bench.config.evaluation import Judges
-from f5bench.core import Metric
+from f5bench.core import look_up
+from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.metrics.base import BaseMetric
 from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.metrics.naturalness import Dnsmos, Utmos
-from f5bench.metrics.similarity import SpeakerSimilarity, network_of
+from f5bench.metrics.similarity import SpeakerSimilarity
+
+METRICS: dict[str, type[BaseMetric]] = {m.spec.name: m for m in (WordErrorRate, SpeakerSimilarity, Utmos, Dnsmos)}
 
 
-def build(judges: Judges, language: str, device: str) -> list[Metric]:
-    metrics: list[Metric] = []
-    if "wer" in judges.metrics:
-        metrics.append(WordErrorRate(str(judges.asr), language, judges.protocol, device))
-    if "sim" in judges.metrics:
-        metrics.append(SpeakerSimilarity(str(judges.speaker), device))
-    if "utmos" in judges.metrics:
-        metrics.append(Utmos(device))
-    if "dnsmos" in judges.metrics:
-        metrics.append(Dnsmos())
-    return metrics
+def _chosen(options: JudgeOptions) -> list[type[BaseMetric]]:
+    """In the table's order, so that the order of the names does not matter."""
+    asked = {look_up("metric", name, METRICS) for name in options.metrics}
+    return [metric for metric in METRICS.values() if metric in asked]
 
 
-def needed_downloads(judges: Judges) -> list[str]:
-    network_of(str(judges.speaker))
-    models = {"wer": judges.asr, "sim": judges.speaker, "utmos": Utmos.judge}
-    return [model for metric, model in models.items() if metric in judges.metrics and model in download.table()]
+def build(options: JudgeOptions, language: str, device: str) -> list[BaseMetric]:
+    return [metric(options, language, device) for metric in _chosen(options)]
+
+
+def needed_downloads(options: JudgeOptions, language: str) -> list[str]:
+    return [name for metric in _chosen(options) for name in metric.downloads(options, language)]

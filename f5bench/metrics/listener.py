@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from f5bench import audio, hardware
-from f5bench.core import InputError
+from f5bench.core import InputError, audio, devices
 
 if TYPE_CHECKING:
     from torch import nn
@@ -39,7 +38,7 @@ def judging() -> Iterator[None]:
     """Building a network draws random numbers, and so does running some. The caller's generator stays as it was."""
     import torch
 
-    with torch.random.fork_rng(devices=[]), torch.no_grad(), hardware.true_fp32():
+    with torch.random.fork_rng(devices=[]), torch.no_grad(), devices.true_fp32():
         yield
 
 
@@ -73,13 +72,13 @@ def in_batches(
                 del waiting[:size]
                 continue
             except (MemoryError, RuntimeError) as error:
-                if not hardware.is_out_of_memory(error):
+                if not devices.is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
                     clip, remedy = clips[len(results)], "on a GPU, stop other jobs or use --device cpu"
                     raise InputError(f"there is too little memory to judge {clip}; {remedy}") from error
             size = len(batch) // 2
-            hardware.free_memory()  # here, where the failed attempt's tensors are free again
+            devices.free_memory()  # here, where the failed attempt's tensors are free again
     return results
 
 
@@ -90,7 +89,7 @@ class Listener:
     """
 
     def __init__(self, module: str, path: Path, device: str) -> None:
-        self.module, self.path, self.device = module, path, hardware.choose(device)
+        self.module, self.path, self.device = module, path, devices.choose(device)
 
     @cached_property
     def _network(self) -> nn.Module:
@@ -100,7 +99,7 @@ class Listener:
 
     def release(self) -> None:
         if vars(self).pop("_network", None) is not None:
-            hardware.free_memory()
+            devices.free_memory()
 
     def __call__(self, clips: Sequence[Path]) -> list[list[float]]:
         """One clip at a time: padding would reach these networks' norms and pooling."""

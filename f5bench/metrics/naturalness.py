@@ -5,31 +5,34 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from f5bench import download, store
-from f5bench.core import Case, Json
+from f5bench.core import Case, Json, download, store
+from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.core.types import MetricSpec
+from f5bench.metrics.base import BaseMetric
 from f5bench.metrics.listener import RATE_HZ, Listener, clips_per_call, heard
 
 OPINION_REVISION = 1  # raise it when a change here or to `utmos.py` can change a score
 
 
-class _Opinion:
-    name: str
-    higher_is_better = True
-    needs_prompt = False
+def _spec(name: str) -> MetricSpec:
+    return MetricSpec(name, True, digits=2, margin=0.05, failure_loss=2.0, limits=(1, 5))
 
-    def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
-        return clip
 
+class _Opinion(BaseMetric):
     def score_missing(self, case: Case) -> Json:
         return {self.name: 1.0}
 
 
 class Utmos(_Opinion):
-    name = "utmos"
+    spec = _spec("utmos")
     judge = "utmos22_strong"
 
-    def __init__(self, device: str) -> None:
-        self._rate = Listener("utmos", download.fetch_file(self.judge), device)
+    @classmethod
+    def downloads(cls, options: JudgeOptions, language: str) -> list[str]:
+        return [cls.judge]
+
+    def __init__(self, options: JudgeOptions, language: str, device: str) -> None:
+        self._rate = Listener("mos.utmos", download.fetch_file(self.judge), device)
         self.batch_size = clips_per_call(self._rate.device)
 
     @cached_property
@@ -46,7 +49,7 @@ class Utmos(_Opinion):
 class Dnsmos(_Opinion):
     """P.835's overall score, with its other scores beside it. Always on the CPU."""
 
-    name = "dnsmos"
+    spec = _spec("dnsmos")
     judge = "P.835 overall"
 
     @cached_property
@@ -59,6 +62,3 @@ class Dnsmos(_Opinion):
         keys = {"dnsmos": "ovrl", "dnsmos_signal": "sig", "dnsmos_background": "bak", "dnsmos_p808": "p808"}
         found = [dnsmos.run(heard(clip).clip(-1, 1), RATE_HZ) for clip in clips]
         return [{ours: float(scores[f"{theirs}_mos"]) for ours, theirs in keys.items()} for scores in found]
-
-    def release(self) -> None:
-        """It holds nothing on a GPU."""

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from f5bench import download, store
-from f5bench.core import Case, Json, look_up
+from f5bench.core import Case, Json, download, look_up, store
+from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.core.types import MetricSpec
+from f5bench.metrics.base import BaseMetric
 from f5bench.metrics.listener import Listener, clips_per_call
 
 SPEAKER_JUDGES = {"wavlm_ecapa": "wavlm_ecapa", "speechbrain_ecapa": "speechbrain_ecapa", "ecapa_nano": "ecapa"}
@@ -22,15 +24,19 @@ def network_of(judge: str) -> str:
     return look_up("speaker judge", judge, SPEAKER_JUDGES)
 
 
-class SpeakerSimilarity:
-    name = "sim"
-    higher_is_better = True
+class SpeakerSimilarity(BaseMetric):
+    spec = MetricSpec("sim", True, margin=0.01, failure_loss=0.5, limits=(-1, 1))
     needs_prompt = True
 
-    def __init__(self, judge: str, device: str) -> None:
+    @classmethod
+    def downloads(cls, options: JudgeOptions, language: str) -> list[str]:
+        return [] if network_of(judge := options.speaker or "wavlm_ecapa") == "ecapa" else [judge]
+
+    def __init__(self, options: JudgeOptions, language: str, device: str) -> None:
+        judge = options.speaker or "wavlm_ecapa"
         self.judge, module = Path(judge).stem, network_of(judge)
         path = download.fetch_file(judge) if module != "ecapa" else _BUNDLED if judge in SPEAKER_JUDGES else Path(judge)
-        self._embed = Listener(module, path, device)
+        self._embed = Listener(f"speaker.{module}", path, device)
         self.batch_size = clips_per_call(self._embed.device)
 
     @cached_property

@@ -12,7 +12,9 @@ import regex
 from whisper_normalizer.english import EnglishNumberNormalizer
 from zhon.hanzi import punctuation as hanzi_punctuation
 
-from f5bench.core import LANGUAGES, PROTOCOLS, check_name
+from f5bench.core import check_name
+from f5bench.core.languages import LANGUAGES
+from f5bench.core.settings.evaluation import PROTOCOLS
 
 _PUNCTUATION = hanzi_punctuation + string.punctuation
 _DELETED = {"f5": str.maketrans("", "", _PUNCTUATION), "seedtts": str.maketrans("", "", _PUNCTUATION.replace("'", ""))}

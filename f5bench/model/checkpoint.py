@@ -8,12 +8,11 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from f5bench import store, weights
-from f5bench.core import InputError
+from f5bench.core import InputError, store, weights
 from f5bench.model import layouts
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone
-from f5bench.model.card import METADATA_KEY, Card
+from f5bench.model.catalog import METADATA_KEY, CheckpointInfo
 from f5bench.model.dit import DiT
 from f5bench.model.mmdit import MMDiT
 from f5bench.model.text import Vocabulary
@@ -33,22 +32,22 @@ def build(arch: Architecture, vocabulary_size: int) -> Backbone:
     return BACKBONES[arch.backbone](arch, vocabulary_size)
 
 
-def load(card: Card) -> Loaded:
+def load(info: CheckpointInfo) -> Loaded:
     """The network in fp32 on the CPU."""
-    stored = layouts.read(card.path, ours=card.ours)
+    stored = layouts.read(info.path, ours=info.ours)
     with torch.device("meta"):
-        network = build(card.arch, len(card.vocabulary))
+        network = build(info.arch, len(info.vocabulary))
     expected = network.state_dict()
-    found = stored.sets[card.weights]
-    wanted = expected if card.ours else layouts.to_upstream(expected, card.arch)
+    found = stored.sets[info.weights]
+    wanted = expected if info.ours else layouts.to_upstream(expected, info.arch)
     embedding = found.get(_UPSTREAM_EMBEDDING)
-    if embedding is not None and len(embedding) - 1 != len(card.vocabulary):
+    if embedding is not None and len(embedding) - 1 != len(info.vocabulary):
         raise InputError(
-            f"{card.path} was trained with {len(embedding) - 1} tokens, and the vocabulary has "
-            f"{len(card.vocabulary)}: give the vocab.txt that it was trained with as --vocab (to train, --init-vocab)"
+            f"{info.path} was trained with {len(embedding) - 1} tokens, and the vocabulary has "
+            f"{len(info.vocabulary)}: give the vocab.txt that it was trained with as --vocab (to train, --init-vocab)"
         )
-    weights.check(found, wanted, card.path)
-    tensors = found if card.ours else layouts.from_upstream(found, list(expected), card.arch)
+    weights.check(found, wanted, info.path)
+    tensors = found if info.ours else layouts.from_upstream(found, list(expected), info.arch)
     network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
     return Loaded(network.eval(), stored.layout)
 
@@ -75,14 +74,14 @@ def save(
     _write(path, tensors, {METADATA_KEY: json.dumps(header)})
 
 
-def export(card: Card, folder: Path) -> None:
+def export(info: CheckpointInfo, folder: Path) -> None:
     """Write the weights as upstream releases its own, with the vocabulary beside them."""
-    if card.arch.durations:
-        raise InputError(f"{card.path} lays text on predicted durations, which upstream cannot run")
+    if info.arch.durations:
+        raise InputError(f"{info.path} lays text on predicted durations, which upstream cannot run")
     target, vocabulary = folder / "model.safetensors", folder / "vocab.txt"
     if taken := [file for file in (target, vocabulary) if file.exists()]:
         raise InputError(f"{taken[0]} exists; export to another folder")
-    renamed = layouts.to_upstream(load(card).network.state_dict(), card.arch)
+    renamed = layouts.to_upstream(load(info).network.state_dict(), info.arch)
     tensors = {f"ema_model.transformer.{name}": tensor.clone() for name, tensor in renamed.items()}
-    _write(target, tensors | {"initted": torch.tensor(True), "step": torch.tensor(card.update or 0)})
-    store.write(vocabulary, card.vocabulary.to_text())
+    _write(target, tensors | {"initted": torch.tensor(True), "step": torch.tensor(info.update or 0)})
+    store.write(vocabulary, info.vocabulary.to_text())

@@ -14,12 +14,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from f5bench import hardware
+from f5bench.core import devices
 
 # Without instructions for a half type, PyTorch multiplies in it ten times slower than in fp32.
-WIDENED = (torch.bfloat16,) * (not hardware.has_bf16()) + (torch.float16,) * (not hardware.has_fp16())
+WIDENED = (torch.bfloat16,) * (not devices.has_bf16()) + (torch.float16,) * (not devices.has_fp16())
 # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. oneDNN uses it.
-ONEDNN_FP32 = hardware.cpu_has("avx512_f") and hardware.cpu_has("sse4a")
+ONEDNN_FP32 = devices.cpu_has("avx512_f") and devices.cpu_has("sse4a")
 _GELU = math.sqrt(8 / math.pi)
 # Not cuDNN's attention, which recent GPUs prefer: it builds a plan for each new shape, and each batch has a new shape.
 _WITHOUT_PLANS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from f5bench import weights
+from f5bench.core import weights
 from f5bench.model.arch import Architecture
 
 _WRAPPERS = re.compile(r"^(?:(?:ema_model|module|_orig_mod|transformer)\.)*")

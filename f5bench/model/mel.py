@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
-from f5bench import audio
-from f5bench.core import Audio
+from f5bench.core import Audio, audio
 from f5bench.model.arch import MelSpec
 
 STANDARD_RMS = 0.1

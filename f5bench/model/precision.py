@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from f5bench import hardware
+from f5bench.core import devices
 from f5bench.model.backbone import Backbone
 from f5bench.model.layers import Attention, Product
 
@@ -30,7 +30,7 @@ class Int8Product(nn.Module):
     def __init__(self, layer: Product) -> None:
         super().__init__()
         # Without VNNI two products are summed in 16 bits, which holds only if the weights have seven.
-        steps = 127 if hardware.has_vnni() else 63
+        steps = 127 if devices.has_vnni() else 63
         weight = layer.weight.detach()
         self.scales = weight.abs().amax(1).clamp(min=1e-12) / steps
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
@@ -52,7 +52,7 @@ def lower(network: Backbone, precision: str) -> None:
     """Beside int8, attention and the position convolutions are in bf16 on a CPU that has instructions for it."""
     if precision == "fp32":
         return
-    dtype = DTYPES.get(precision) or (torch.bfloat16 if hardware.has_bf16() else torch.float32)
+    dtype = DTYPES.get(precision) or (torch.bfloat16 if devices.has_bf16() else torch.float32)
     network.positions.to(dtype)
     for parent in list(network.modules()):
         if isinstance(parent, Attention):

@@ -7,8 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from f5bench import hardware
-from f5bench.core import Sampling
+from f5bench.core import Sampling, devices
 from f5bench.model import flow
 from f5bench.model.backbone import Backbone, Given
 from f5bench.model.compiling import CompileError
@@ -77,8 +76,8 @@ class Routes:
         durations = [torch.full(item.shape, float(_FRAMES_A_TOKEN)) for item in ids if arch.durations]
         given = Given.of([torch.zeros(size, arch.mel.bands) for size in _TRIAL_FRAMES], ids, durations)
         noise = noise_scale * torch.randn(given.mel.shape, generator=seeded).to(self._device)
-        sampling = Sampling(flow.LEAST_REPLAYS, cfg=1)
-        with hardware.true_fp32():
+        sampling = Sampling(nfe=flow.LEAST_REPLAYS, cfg=1)
+        with devices.true_fp32():
             moved = flow.sample(self._network, given.to(self._device), noise, sampling, route) - noise
         return [item[:size] for item, size in zip(moved.cpu(), _TRIAL_FRAMES, strict=True)]
 

@@ -9,8 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from f5bench import hardware, store
-from f5bench.core import Audio, InputError, Sampling
+from f5bench.core import Audio, InputError, Sampling, devices, store
 from f5bench.model import flow, mel, precision, script
 from f5bench.model.backbone import Backbone, Given
 from f5bench.model.durations import PAUSE_ID, TICKS, Durations
@@ -66,7 +65,7 @@ class Synthesiser:
     def utterance(self, prompt: Prompt, text: str, speed: float = 1.0, new_frames: int | None = None) -> Utterance:
         """`new_frames` fixes the length of the speech, which otherwise follows the prompt's pace."""
         if self.network.durations is not None:
-            with hardware.true_fp32():
+            with devices.true_fp32():
                 return self._timed(self.network.durations, prompt, text, speed, new_frames)
         known = len(prompt.mel)
         ids = torch.tensor(self.vocabulary.ids(script.tokens(prompt.text, text, self.arch)))
@@ -114,7 +113,7 @@ class Synthesiser:
         return torch.where(hidden[:, None], made, mel)
 
     def _solve(self, given: Given, noise: Tensor, sampling: Sampling) -> Tensor:
-        with hardware.true_fp32():
+        with devices.true_fp32():
             given, noise = given.to(self.device), noise.to(self.device)
             return flow.sample(self.network, given, noise, sampling, self.route)
 

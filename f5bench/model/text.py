@@ -8,8 +8,7 @@ from pathlib import Path
 
 import regex
 
-from f5bench import store
-from f5bench.core import InputError
+from f5bench.core import InputError, store
 
 PAUSE = ","
 LETTERS = (" ", PAUSE, "'", *string.ascii_lowercase)  # the vocabulary of the `letters` tokeniser

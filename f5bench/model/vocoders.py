@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.functional import griffinlim
 
-from f5bench import download, hardware, store, weights
-from f5bench.core import Audio
+from f5bench.core import Audio, devices, download, store, weights
 from f5bench.model import mel
 from f5bench.model.arch import MelSpec
 
@@ -27,7 +26,7 @@ class Vocoder:
         """One item, (frames, bands), at its own length: no vocoder masks padding. `gain` is undone."""
         log_mel = (frames.to(self.device) * self.spec.spread + self.spec.centre).T[None]
         log_mel = F.pad(log_mel, (0, max(_LEAST_FRAMES - len(frames), 0)), mode="replicate")
-        with hardware.true_fp32():
+        with devices.true_fp32():
             return Audio((self._decode(log_mel)[0] / gain).cpu().numpy(), self.spec.rate)
 
     def _decode(self, log_mel: Tensor) -> Tensor:

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from f5bench import store
-from f5bench.core import InputError, Json, Result, refuse
-from f5bench.report import exports, listening, markdown, plots, results, standings
+from f5bench.core import InputError, Json, refuse, store
+from f5bench.report import exports, listening, markdown, plots
+from f5bench.results import leaderboard, stored
+from f5bench.results.records import Result
 
 _FILES = ("leaderboard.md", "leaderboard.json", "leaderboard.csv", "leaderboard.tex", "metrics.json", "utterances.csv")
 
 
 def write(
     scored: Sequence[Result], out: Path, folder: Path, command: str | None, times: Sequence[Json] = ()
-) -> list[standings.Board]:
+) -> list[leaderboard.Board]:
     """What is fit to publish goes to `folder`. What goes down to single clips stays in `out`, beside them."""
-    boards = standings.boards(scored, times)
+    boards = leaderboard.boards(scored, times)
     pictures = plots.draw(boards, folder)
     store.write(folder / "leaderboard.md", markdown.render(boards, pictures, command))
-    store.write_json(folder / "leaderboard.json", {"rows": results.table(scored, times)})
+    store.write_json(folder / "leaderboard.json", {"rows": stored.table(scored, times)})
     exports.write_tables(boards, folder)
     exports.write_utterances(scored, out)
     listening.write(boards, out)
@@ -43,10 +44,10 @@ def check_writable(out: Path) -> None:
         refuse("f5bench did not write these files, or they were edited. Move them, or use another --out", foreign)
 
 
-def write_folder(latest: Sequence[Result], out: Path, command: str | None) -> list[standings.Board]:
+def write_folder(latest: Sequence[Result], out: Path, command: str | None) -> list[leaderboard.Board]:
     """Write the reports of every result in `out` that has the cases and judges of any of `latest`."""
     check_writable(out)
-    scored, note = results.on_the_board(latest, out), out / "scores" / "reports.json"
+    scored, note = stored.on_the_board(latest, out), out / "scores" / "reports.json"
     store.write_json(note, {"digests": None})  # if the command is killed now, all of the files count as ours
     boards = write(scored, out, out, command if len(scored) == len(latest) else None) if scored else []
     for name in [] if scored else _digests(out):

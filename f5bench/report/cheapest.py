@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from f5bench.report.comparison import FAILURE_LOSSES, MARGINS, describe
-from f5bench.report.standings import Board, Entry
+from f5bench.results.comparison import FAILURE_LOSSES, MARGINS, describe
+from f5bench.results.leaderboard import Board, Entry
 from f5bench.stats import gate, paired
 from f5bench.stats.intervals import ALPHA
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from f5bench import store
-from f5bench.core import Json, Result
-from f5bench.report import notes, results, tables
-from f5bench.report.standings import Board
+from f5bench.core import Json, store
+from f5bench.report import notes, tables
+from f5bench.results import stored
+from f5bench.results.leaderboard import Board
+from f5bench.results.records import Result
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -76,6 +77,6 @@ def write_tables(boards: Sequence[Board], folder: Path) -> None:
 
 
 def write_utterances(scored: Sequence[Result], out: Path) -> None:
-    settings = [results.setting(result) for result in scored]
+    settings = [stored.setting(result) for result in scored]
     rows = [setting | row for setting, result in zip(settings, scored, strict=True) for row in result.rows]
     _write_csv(out / "utterances.csv", rows)

@@ -6,11 +6,12 @@ from urllib.parse import quote
 
 from jinja2 import Template
 
-from f5bench import store
-from f5bench.core import Json, Result
+from f5bench.core import Json, store
 from f5bench.metrics import wer
-from f5bench.report import notes, sources, tables
-from f5bench.report.standings import Board, Entry
+from f5bench.report import notes, tables
+from f5bench.results import sources
+from f5bench.results.leaderboard import Board, Entry
+from f5bench.results.records import Result
 
 MOST_COLUMNS = 12
 

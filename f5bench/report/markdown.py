@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from f5bench.report import cheapest, notes, published, tables
-from f5bench.report.standings import Board
+from f5bench.results.leaderboard import Board
 
 # An underscore inside a word is no emphasis, so it is left readable. The last three would start a list or a link.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )|:(?=//)|(?<=www)\.")

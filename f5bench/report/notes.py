@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 
-from f5bench import language
-from f5bench.report.standings import Board, Entry
+from f5bench.core import languages
+from f5bench.results.leaderboard import Board, Entry
 
 JUDGE_RATE_HZ = 16000
 _MOST_REASONS = 3
@@ -61,7 +61,7 @@ def caveats(board: Board) -> list[str]:
     narrow = [found for entry in board.entries if (found := _narrowband(entry))]
     errors = "character error rate (CER)" if board.title("wer").startswith("CER") else "word error rate (WER)"
     applicable = {
-        f"The language is {language.name(first.testset['language'])}"
+        f"The language is {languages.name(first.testset['language'])}"
         + (f", and intelligibility is the {errors}." if "wer" in first.judges else "."): True,
         f"This is not the whole of a published list, so do not compare the figures for {board.name} with a paper's.": (
             not first.testset["complete"]

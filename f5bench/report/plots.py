@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from f5bench import store
-from f5bench.report.standings import Board, Entry
+from f5bench.core import store
+from f5bench.results.leaderboard import Board, Entry
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,10 +3,9 @@
 import csv
 from dataclasses import replace
 
-from f5bench import store
-from f5bench.core import Json, Sampling
+from f5bench.core import Json, Sampling, store
 from f5bench.report import tables
-from f5bench.report.standings import Board, Entry
+from f5bench.results.leaderboard import Board, Entry
 
 # The judges that `assets/published_figures.csv` names, by the names that results give them.
 _JUDGES = {
@@ -34,7 +33,7 @@ def _is_of(entry: Entry, figure: Json) -> bool:
         figure["system"] == result.environment.get("published")
         and result.identity["weights"] == "ema"
         and replace(result.sampling, seed=0)
-        == Sampling(int(figure["nfe"]), float(figure["sway"]), solver=figure["solver"])
+        == Sampling(nfe=int(figure["nfe"]), sway=float(figure["sway"]), solver=figure["solver"])
     )
 
 

@@ -1,7 +1,7 @@
 """A leaderboard's tables as plain text, which the terminal, markdown and LaTeX all show. The header comes first."""
 
 from f5bench.core import Json, Sampling
-from f5bench.report.standings import AXES, Board, Entry
+from f5bench.results.leaderboard import AXES, Board, Entry
 
 Table = list[list[str]]
 
@@ -73,3 +73,16 @@ def errors(board: Board) -> Table:
     columns = [(title, [score(entry.row, name) for entry in board.entries]) for name, title in _DETAILS.items()]
     columns.append(("Missing", [plain(entry.missing or None) for entry in board.entries]))
     return _table(board, columns) if "failed" in board.entries[0].figures else []
+
+
+def latencies(rows: list[Json]) -> tuple[Table, list[str]]:
+    """The rows of `f5bench rtf`, and a note on what was timed."""
+    keys = ["system", "nfe", "sway", "cfg", "solver", "schedule", "precision", "rtf", "rtf_least", "rtf_most"]
+    shown = [
+        {key.replace("_", " "): row[key] for key in keys}
+        | {f"{name} s": s for name, s in (row["stage_seconds"] | row["latency_seconds"]).items() if s is not None}
+        | {"first audio s": row["first_audio_seconds"], "peak MB": round(row["peak_memory_mb"])}
+        for row in rows
+    ]
+    note = "{seconds:g} s after a prompt of {prompt_seconds:g} s, on {hardware}".format(**rows[0])
+    return [list(shown[0]), *([*map(plain, row.values())] for row in shown)], [note]

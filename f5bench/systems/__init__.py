@@ -1,80 +1,55 @@
-"""From a system's description to the systems themselves. No weights are read until one speaks."""
+"""The table of the kinds of system. To add one, write a `BaseSystem` in a file of its own and name it here."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from f5bench.config.evaluation import GROUND_TRUTH, RESYNTHESIS, Evaluation, SystemSpec
-from f5bench.core import Case, InputError, Sampling, look_up
-from f5bench.model import card
-from f5bench.model.arch import ARCHITECTURES, MelSpec
-from f5bench.systems import vocoding
-from f5bench.systems.base import BaseSystem, Output
+from f5bench.core import InputError, Json
+from f5bench.core.settings.evaluation import ModelOptions, SystemSpec
+from f5bench.core.types import SystemFacts
+from f5bench.systems.base import BaseSystem
+from f5bench.systems.engine import PythonEngine
 from f5bench.systems.flow import FlowSystem
 from f5bench.systems.recordings import Folder, GroundTruth
-from f5bench.systems.vocoding import TRAINED_ON, Resynthesis, choose_vocoder
+from f5bench.systems.resynthesis import Resynthesis
+
+KINDS: list[type[BaseSystem]] = [Folder, GroundTruth, Resynthesis, FlowSystem]  # the first that accepts is taken
 
 
-class _Flow(FlowSystem, BaseSystem):
-    @property
-    def published(self) -> str | None:
-        return self.card.published
-
-    def warn_about(self, cases: Sequence[Case]) -> None:
-        self.check_text((case.id, text) for case in cases for text in (str(case.prompt_text), case.text))
+def kind_of(spec: SystemSpec) -> type[BaseSystem]:
+    return next(kind for kind in KINDS if kind.accepts(spec))
 
 
-class _Resynthesis(Resynthesis, BaseSystem):
-    identity = None
-    is_reference = reads_recording = True
-
-    def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
-        return GroundTruth().problems(cases, sampling)
-
-    def get_ready(self, cases: Sequence[Case], sampling: Sampling, batches: Sequence[Sequence[Case]]) -> None:
-        self.speak(cases[:1], sampling)
-
-    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Output]:
-        outputs: list[Output] = []
-        for case in cases:
-            try:
-                outputs += Resynthesis.speak(self, [case], sampling)
-            except InputError as error:
-                outputs.append(error)
-        return outputs
+def has_model(spec: SystemSpec) -> bool:
+    """Does `spec` name a checkpoint? Only a `FlowSystem` can say any text, and have its latency measured."""
+    return kind_of(spec) is FlowSystem
 
 
-def build(name: str, evaluation: Evaluation) -> list[BaseSystem]:
-    """One system, or one for each checkpoint of a training run and each kind of weights."""
-    spec = evaluation.systems[name]
-    if spec.audio is not None:
-        return [Folder(name, spec.audio)]
-    if spec.model == GROUND_TRUTH:
-        return [GroundTruth(name)]
-    if spec.model == RESYNTHESIS:
-        return [_Resynthesis(name, _mel(spec, evaluation), spec.vocoder, evaluation.device)]
-    systems: list[BaseSystem] = []
-    for model in card.checkpoints(str(spec.model)):
-        for weights in dict.fromkeys(spec.weights) or [None]:
-            found = card.find(model, spec.arch, spec.vocab, weights)
-            label = name + ("" if model == spec.model else f"@{found.update}") + (f" {weights}" if weights else "")
-            systems.append(_Flow(label, found, spec.vocoder, spec.precision, evaluation.device, spec.compile))
-    return systems
+def check_stands_alone(name: str, spec: SystemSpec) -> None:
+    """DVC makes each system in a stage of its own, so none may depend on the others."""
+    if kind_of(spec) is Resynthesis and spec.arch is None:
+        raise InputError(f"systems.{name} needs `arch`: the architecture whose mel it goes through")
 
 
-def _mel(spec: SystemSpec, evaluation: Evaluation) -> MelSpec:
-    """Resynthesis has no model, so unless told it takes the mel of its vocoder, or of the first model beside it."""
-    if spec.arch is None and not spec.is_flow:
-        if spec.vocoder in TRAINED_ON:
-            return TRAINED_ON[spec.vocoder]
-        default = SystemSpec(model=evaluation.testset.default_model)
-        spec = next((other for other in evaluation.systems.values() if other.is_flow), default)
-    if spec.arch is None and str(spec.model) not in ARCHITECTURES:
-        return card.find(str(spec.model), vocab=spec.vocab).arch.mel
-    return look_up("architecture", spec.arch or str(spec.model), ARCHITECTURES).mel
+def specs(models: list[str], folders: list[str], options: ModelOptions) -> dict[str, SystemSpec]:
+    """By name, the systems of one command. `--arch` and `--vocab` describe its files, and not its named models."""
+    has_files, found = any(Path(model).is_file() for model in models), {}
+    for model in models:
+        spec = options.part(SystemSpec, model=model, audio=None)
+        is_described = not has_files or Path(model).is_file() or not has_model(spec)
+        found[model] = spec if is_described else replace(spec, arch=None, vocab=None)
+    found |= {folder + "/" * (folder in models): SystemSpec(audio=Path(folder)) for folder in folders}
+    # Each is named after its file, or by its whole path where that would not tell two apart.
+    paths = [Path(source).resolve() if Path(source).is_dir() else Path(source) for source in found]
+    names = [path.stem if path.is_file() else path.name for path in paths]
+    return {
+        name if names.count(name) == 1 else source: found[source] for name, source in zip(names, found, strict=True)
+    }
 
 
-def needed_downloads(name: str, evaluation: Evaluation, *, vocoder: bool = True) -> list[str]:
-    spec = evaluation.systems[name]
-    if spec.model in (None, GROUND_TRUTH):
-        return []
-    needed = card.needed_downloads(str(spec.model), spec.vocab) if spec.is_flow else []
-    return needed + (vocoding.needed_downloads(choose_vocoder(spec.vocoder, _mel(spec, evaluation))) if vocoder else [])
+def describe_old(identity: Json, published: str | None) -> tuple[Json, SystemFacts]:
+    """The identity and the facts of a result that release 0.3 stored. It kept an engine's own identity as it was."""
+    keys: dict[type[BaseSystem], str] = {FlowSystem: "arch", Folder: "folder", Resynthesis: "mel", GroundTruth: "kind"}
+    for kind, key in keys.items():
+        if isinstance(identity, dict) and identity.get("kind") == kind.kind and key in identity:
+            return identity, kind.facts_of(identity, published)
+    return {"kind": PythonEngine.kind, "identity": identity}, SystemFacts()

@@ -1,22 +1,56 @@
 """The whole interface of a system, with the defaults that most systems keep."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from f5bench.core import Audio, Case, InputError, Json, Sampling
+from f5bench.core.settings.evaluation import Evaluation, SystemSpec
+from f5bench.core.types import SystemFacts
 
 Output = Audio | Path | InputError  # a waveform, an audio file, or the reason that the case could not be said
 
 
 class BaseSystem:
-    """Something that gives audio for the cases of a test set. A subclass needs `name`, `identity` and `speak`."""
+    """Something that gives audio for the cases of a test set.
 
-    name: str
+    A new kind of system needs `kind`, `accepts`, `identity` and `speak`, and a line in `systems.KINDS`.
+    """
+
+    kind: str  # its identity has this under the key "kind"
     has_sampler = False  # if true, it runs at every setting of the sweep
     makes_audio = True  # if false, its audio already exists and is scored where it is
-    is_reference = False  # a reference row has no rank and no RTF
     reads_recording = False  # if true, a clip depends on the case's recording
     reads_speaker = False  # if true, a clip depends on the name of the case's speaker
+    files_by_id = False  # if true, it finds a clip by the case's id alone
+
+    def __init__(self, name: str, spec: SystemSpec, evaluation: Evaluation) -> None:
+        self.name = name
+
+    @classmethod
+    def accepts(cls, spec: SystemSpec) -> bool:
+        """Does `spec` ask for this kind of system?"""
+        return spec.model == cls.kind
+
+    @classmethod
+    def downloads(cls, spec: SystemSpec, evaluation: Evaluation) -> list[str]:
+        """The names of the published files that it needs."""
+        return []
+
+    @classmethod
+    def build(cls, name: str, spec: SystemSpec, evaluation: Evaluation) -> Sequence[Self]:
+        """The systems that `spec` stands for. No weights are read until one of them speaks."""
+        return [cls(name, spec, evaluation)]
+
+    @classmethod
+    def facts_of(cls, identity: Json, published: str | None) -> SystemFacts:
+        """What reports may say about the system that has `identity`."""
+        return SystemFacts()
+
+    @cached_property
+    def facts(self) -> SystemFacts:
+        return self.facts_of(self.identity, self.published)
 
     @property
     def identity(self) -> Json:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from f5bench import audio
-from f5bench.core import Audio, Case, InputError, Json, Sampling, System
+from f5bench.core import Audio, Case, InputError, Json, Sampling, System, audio
 from f5bench.systems.base import BaseSystem, Output
 
 
 class PythonEngine(BaseSystem):
     """Gives a `System` the whole interface, and checks what it returns. It gets one case at a time."""
 
+    kind = "python"
     reads_recording = reads_speaker = True  # it is given the whole case
 
     def __init__(self, engine: System, *, allow_missing: bool = False) -> None:
@@ -28,7 +28,7 @@ class PythonEngine(BaseSystem):
 
     @property
     def identity(self) -> Json:
-        return {"kind": "python", "identity": self._identity}
+        return {"kind": self.kind, "identity": self._identity}
 
     @property
     def clip_identity(self) -> Json:

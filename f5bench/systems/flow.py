@@ -10,16 +10,19 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from f5bench import audio, hardware
-from f5bench.core import Audio, Case, InputError, Json, Sampling, refuse
-from f5bench.model import script
-from f5bench.model.card import Card
+from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices, refuse
+from f5bench.core.settings.evaluation import DeviceOption, Evaluation, SystemSpec
+from f5bench.core.types import SystemFacts
+from f5bench.model import catalog, script
+from f5bench.model.arch import ARCHITECTURES
+from f5bench.model.catalog import CheckpointInfo
 from f5bench.model.text import TOKENISERS
 from f5bench.systems import vocoding
+from f5bench.systems.base import BaseSystem
 
 if TYPE_CHECKING:
     import torch
@@ -54,7 +57,7 @@ class Mel:
 
 def _int8_identity() -> Json:
     """A CPU usually has both bf16 and VNNI, or neither. The weights' bits are stated where that does not tell them."""
-    bf16, vnni = hardware.has_bf16(), hardware.has_vnni()
+    bf16, vnni = devices.has_bf16(), devices.has_vnni()
     return ({"beside_int8": "bf16"} if bf16 else {}) | ({"weight_bits": 8 if vnni else 7} if vnni != bf16 else {})
 
 
@@ -63,38 +66,82 @@ def _pinyin_identity() -> Json:
     return {name: version(name) for name, unstated in _UNSTATED_VERSIONS.items() if version(name) != unstated}
 
 
-class FlowSystem:
+class FlowSystem(BaseSystem):
+    """A checkpoint with its vocoder, on a device and at a precision."""
+
+    kind = "flow"
     has_sampler = True
 
     def __init__(
-        self, name: str, card: Card, vocoder: str | None, precision: str, device: str, compile: str = "auto"
+        self, name: str, info: CheckpointInfo, vocoder: str | None, precision: str, device: str, compile: str = "auto"
     ) -> None:
-        self.name, self.card, self.compile = name, card, compile
-        self.vocoder_name = vocoding.choose_vocoder(vocoder, card.arch.mel)
-        self._device = hardware.choose(device)
+        self.name, self.info, self.compile = name, info, compile
+        self.vocoder_name = vocoding.choose_vocoder(vocoder, info.arch.mel)
+        self._device = devices.choose(device)
         self._kind = self._device.partition(":")[0]
-        if (precision, self._kind, card.arch.mel.style) == ("auto", "cuda", "bigvgan"):
+        if (precision, self._kind, info.arch.mel.style) == ("auto", "cuda", "bigvgan"):
             precision = "fp32"  # as upstream evaluates this variant
-        self.precision = hardware.precision(precision, self._kind)
+        self.precision = devices.precision(precision, self._kind)
         self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
         self._seconds = cache(audio.duration)  # some files have to be decoded to learn this
         self._rehearsed: set[Hashable] = set()
 
+    @classmethod
+    def accepts(cls, spec: SystemSpec) -> bool:
+        return spec.model is not None
+
+    @classmethod
+    def downloads(cls, spec: SystemSpec, evaluation: Evaluation | None = None, *, vocoder: bool = True) -> list[str]:
+        needed, model = catalog.needed_downloads(str(spec.model), spec.vocabulary), str(spec.model)
+        if not vocoder:
+            return needed
+        named = spec.arch or model
+        arch = ARCHITECTURES.get(named) or catalog.find(model, spec.arch, spec.vocabulary).arch
+        return needed + vocoding.needed_downloads(vocoding.choose_vocoder(spec.vocoder, arch.mel))
+
+    @classmethod
+    def build(cls, name: str, spec: SystemSpec, evaluation: DeviceOption) -> list[Self]:
+        """One system for each checkpoint of a training run, and for each kind of weights."""
+        systems = []
+        for model in catalog.checkpoints(str(spec.model)):
+            for weights in dict.fromkeys(spec.weights) or [None]:
+                info = catalog.find(model, spec.arch, spec.vocabulary, weights)
+                label = name + ("" if model == spec.model else f"@{info.update}") + (f" {weights}" if weights else "")
+                systems.append(cls(label, info, spec.vocoder, spec.precision, evaluation.device, spec.compile))
+        return systems
+
+    @classmethod
+    def facts_of(cls, identity: Json, published: str | None) -> SystemFacts:
+        vocoder = identity["vocoder"]["name"]
+        return SystemFacts(
+            independent_seeds=True,
+            precision=identity["precision"],
+            weights=identity["weights"],
+            update=identity["update"],
+            vocoder=vocoder,
+            predicts_durations=identity["arch"]["durations"],
+            published=published if (vocoder, identity["weights"]) == ("vocos", "ema") else None,
+        )
+
+    @property
+    def published(self) -> str | None:
+        return self.info.published
+
     @cached_property
     def device(self) -> torch.device:
-        return hardware.device(self._device)
+        return devices.device(self._device)
 
     @cached_property
     def model_identity(self) -> Json:
         return {
-            "kind": "flow",
-            **self.card.identity,
+            "kind": self.kind,
+            **self.info.identity,
             "precision": self.precision,
             "device": self._kind,
             "frame_budget": FRAME_BUDGETS[self._kind],
             "numerics": vocoding.NUMERICS_REVISION,
             **(_int8_identity() if self.precision == "int8" else {}),
-            **(_pinyin_identity() if self.card.arch.tokeniser == "pinyin" else {}),
+            **(_pinyin_identity() if self.info.arch.tokeniser == "pinyin" else {}),
         }
 
     @cached_property
@@ -106,22 +153,22 @@ class FlowSystem:
         from f5bench.model import checkpoint
         from f5bench.model.synthesiser import Synthesiser
 
-        loaded = checkpoint.load(self.card)
+        loaded = checkpoint.load(self.info)
         log.info(
             "%s: %s weights (layout: %s), %s on %s",
             self.name,
-            self.card.weights,
+            self.info.weights,
             loaded.layout,
             self.precision,
             self.device,
         )
-        model = Synthesiser(loaded.network, self.card.vocabulary, self.device, self.precision)
+        model = Synthesiser(loaded.network, self.info.vocabulary, self.device, self.precision)
         model.choose_route(compiled=self.compile == "always", must_compile=True)
         return model
 
     @cached_property
     def vocoder(self) -> Vocoder:
-        return vocoding.load_vocoder(self.vocoder_name, self.card.arch.mel, str(self.device))
+        return vocoding.load_vocoder(self.vocoder_name, self.info.arch.mel, str(self.device))
 
     @cached_property
     def _solver(self) -> ThreadPoolExecutor:
@@ -134,7 +181,7 @@ class FlowSystem:
     def machine(self) -> str:
         """What its times were taken on, and by which route."""
         route = self.synthesiser.route
-        return hardware.describe(self.device) + (f", {route}" if self._kind == "cuda" or route.compiled else "")
+        return devices.describe(self.device) + (f", {route}" if self._kind == "cuda" or route.compiled else "")
 
     def warm_up(
         self, speak: Callable[[Sampling], object], frames: int, sampling: Sampling, *, graphs: bool = True
@@ -145,7 +192,7 @@ class FlowSystem:
         """
         from f5bench.model.compiling import CompileError
 
-        arch, passes = self.card.arch, sampling.evaluations * (2 if sampling.cfg else 1)
+        arch, passes = self.info.arch, sampling.evaluations * (2 if sampling.cfg else 1)
         gains = (self._kind == "cuda" or self.precision != "fp32") and arch.width >= _LEAST_COMPILED_WIDTH
         is_long = frames * passes * arch.width * arch.depth >= _WORTH_COMPILING[self._kind]
         repays, always = self.compile == "auto" and gains and is_long, self.compile == "always"
@@ -206,13 +253,13 @@ class FlowSystem:
         if loaded := vars(self).keys() & {"synthesiser", "vocoder"}:
             for name in loaded:
                 delattr(self, name)
-            hardware.free_memory()
+            devices.free_memory()
 
     def _tokens(self, text: str) -> list[str]:
-        return [token for token in TOKENISERS[self.card.arch.tokeniser](text) if token not in " ,"]
+        return [token for token in TOKENISERS[self.info.arch.tokeniser](text) if token not in " ,"]
 
     def _is_unreadable(self, tokens: Sequence[str]) -> bool:
-        return len(self.card.vocabulary.unknown(tokens)) > len(tokens) / 2
+        return len(self.info.vocabulary.unknown(tokens)) > len(tokens) / 2
 
     def check_text(self, texts: Iterable[tuple[str, str]]) -> None:
         """`texts` each come with the id of their case, if they have one."""
@@ -220,17 +267,20 @@ class FlowSystem:
         unreadable = [label for label, tokens in read if self._is_unreadable(tokens)]
         refuse(f"the vocabulary of {self.name} lacks most of these texts", unreadable)
         every = [token for _, tokens in read for token in tokens]
-        if unknown := Counter(self.card.vocabulary.unknown(every)):
+        if unknown := Counter(self.info.vocabulary.unknown(every)):
             listed = " ".join(repr(token) for token, _ in unknown.most_common(10))
             message = "%s reads %d of %d tokens as spaces, since its vocabulary lacks %s"
             log.warning(message, self.name, unknown.total(), len(every), listed)
+
+    def warn_about(self, cases: Sequence[Case]) -> None:
+        self.check_text((case.id, text) for case in cases for text in (str(case.prompt_text), case.text))
 
     def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
         """By case id, the reason that a case cannot be said."""
         return {case.id: reason for case in cases if (reason := self._problem(case, sampling))}
 
     def _problem(self, case: Case, sampling: Sampling) -> str | None:
-        spec = self.card.arch.mel
+        spec = self.info.arch.mel
         if case.prompt_audio is None:
             return "it has no prompt audio, which synthesis needs"
         if not case.prompt_text:
@@ -257,7 +307,7 @@ class FlowSystem:
 
     def _frames(self, cases: Sequence[Case], sampling: Sampling) -> dict[Case, int]:
         prompts = {case.prompt for case in cases}
-        known = {path: script.mel_frames(self._seconds(path), self.card.arch.mel) for path in prompts}
+        known = {path: script.mel_frames(self._seconds(path), self.info.arch.mel) for path in prompts}
         return {
             case: script.total_frames(known[case.prompt], str(case.prompt_text), case.text, sampling.speed)
             for case in cases
@@ -321,7 +371,7 @@ class FlowSystem:
                 for clip, mel in zip(clips, mels, strict=True)
             ]
 
-        with hardware.true_fp32():  # the setting is global, so neither thread may restore it while the other works
+        with devices.true_fp32():  # the setting is global, so neither thread may restore it while the other works
             try:
                 for batch in batches:
                     with beside():
@@ -362,7 +412,7 @@ class FlowSystem:
                 for frames, (key, item) in zip(mels, items, strict=True)
             ]
         except RuntimeError as error:
-            if not hardware.is_out_of_memory(error):
+            if not devices.is_out_of_memory(error):
                 raise
             if len(items) == 1:
                 return [self._too_large(items[0][0])]
@@ -375,7 +425,7 @@ class FlowSystem:
         try:
             clip = self.vocoder(mel.frames, mel.gain)
         except RuntimeError as error:
-            if not hardware.is_out_of_memory(error):
+            if not devices.is_out_of_memory(error):
                 raise
             return self._too_large(mel.key)
         return clip if np.isfinite(clip.samples).all() else self._not_finite(mel.key)

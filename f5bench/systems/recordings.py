@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from f5bench import audio
-from f5bench.core import Case, InputError, Json, Sampling, refuse
-from f5bench.systems.base import BaseSystem
+from f5bench.core import Case, InputError, Json, Sampling, audio, refuse
+from f5bench.core.settings.evaluation import Evaluation, SystemSpec
+from f5bench.core.types import SystemFacts
+from f5bench.systems.base import BaseSystem, Output
 
 _BATCH = 64
 
@@ -17,14 +18,11 @@ class Recordings(BaseSystem):
     def file(self, case: Case) -> Path | None:
         raise NotImplementedError
 
-    def files(self, cases: Sequence[Case]) -> list[Path]:
-        return [file for case in cases if (file := self.file(case))]
-
     def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
         return [cases[start : start + _BATCH] for start in range(0, len(cases), _BATCH)]
 
-    def speak(self, cases: Sequence[Case], sampling: Sampling) -> Sequence[Path]:
-        return self.files(cases)
+    def speak(self, cases: Sequence[Case], sampling: Sampling) -> Sequence[Output]:
+        return [file for case in cases if (file := self.file(case))]
 
     def still_has(self, case: Case, file: Path) -> bool:
         """A link may have been removed, or pointed elsewhere, while its old target is still there."""
@@ -34,14 +32,16 @@ class Recordings(BaseSystem):
 class GroundTruth(Recordings):
     """The test set's own recordings of the targets."""
 
-    is_reference = reads_recording = True
+    kind = "ground-truth"
+    reads_recording = True
 
-    def __init__(self, name: str = "ground-truth") -> None:
-        self.name = name
+    @classmethod
+    def facts_of(cls, identity: Json, published: str | None) -> SystemFacts:
+        return SystemFacts(reference=0, is_recording=True, audio_can_change=True, published=cls.kind)
 
     @property
     def identity(self) -> Json:
-        return {"kind": "ground-truth"}
+        return {"kind": self.kind}
 
     def file(self, case: Case) -> Path | None:
         return case.recording
@@ -53,8 +53,19 @@ class GroundTruth(Recordings):
 class Folder(Recordings):
     """`<id>.wav`, or another audio suffix, from any engine."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        if not folder.is_dir():
+    kind = "folder"
+    files_by_id = True
+
+    @classmethod
+    def accepts(cls, spec: SystemSpec) -> bool:
+        return spec.audio is not None
+
+    @classmethod
+    def facts_of(cls, identity: Json, published: str | None) -> SystemFacts:
+        return SystemFacts(audio_can_change=True)
+
+    def __init__(self, name: str, spec: SystemSpec, evaluation: Evaluation) -> None:
+        if not (folder := Path(str(spec.audio))).is_dir():
             raise InputError(f"{folder} is not a folder")
         self.name, self.folder = name, folder
         self._by_id = defaultdict(list)
@@ -64,7 +75,7 @@ class Folder(Recordings):
 
     @property
     def identity(self) -> Json:
-        return {"kind": "folder", "folder": str(self.folder.resolve())}
+        return {"kind": self.kind, "folder": str(self.folder.resolve())}
 
     def file(self, case: Case) -> Path | None:
         files = self._by_id.get(case.id.casefold(), [])

@@ -1,18 +1,13 @@
-"""Choosing a vocoder, and the reference system that shows what it costs."""
+"""Choosing and loading a vocoder."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from f5bench import audio, download, hardware, store
-from f5bench.core import Audio, Case, InputError, Json, Sampling, check_name
+from f5bench.core import InputError, Json, check_name, devices, download, store
 from f5bench.model.arch import MelSpec
-from f5bench.systems.recordings import GroundTruth
 
 if TYPE_CHECKING:
     from f5bench.model.vocoders import Vocoder
@@ -63,44 +58,4 @@ def vocoder_identity(name: str) -> Json:
 def load_vocoder(name: str, spec: MelSpec, device: str) -> Vocoder:
     from f5bench.model.vocoders import VOCODERS
 
-    return VOCODERS[name](spec, hardware.device(device))
-
-
-class Resynthesis:
-    """Each real recording through a model's mel and vocoder: about the best that the model could score."""
-
-    has_sampler = False
-
-    def __init__(self, name: str, spec: MelSpec, vocoder: str | None, device: str) -> None:
-        self.name, self.spec, self.device = name, spec, device
-        self.vocoder = choose_vocoder(vocoder, spec)
-        self._truth = GroundTruth(name)
-        self.identity: Json = {
-            "kind": "resynthesis",
-            "mel": asdict(spec),
-            "vocoder": vocoder_identity(self.vocoder),
-            "numerics": NUMERICS_REVISION,
-        } | ({} if hardware.choose(device) == "cpu" else {"device": "cuda"})
-
-    @cached_property
-    def _decode(self) -> Vocoder:
-        return load_vocoder(self.vocoder, self.spec, self.device)
-
-    def release(self) -> None:
-        if vars(self).pop("_decode", None):
-            hardware.free_memory()
-
-    def plan(self, cases: Sequence[Case], sampling: Sampling) -> list[Sequence[Case]]:
-        return self._truth.plan(cases, sampling)
-
-    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
-        from f5bench.model import mel
-
-        clips = []
-        for file in self._truth.files(cases):
-            clip = audio.read(file)
-            if clip.seconds * self.spec.rate <= self.spec.fft:
-                raise InputError(f"{file} is too short to resynthesise: {clip.seconds:.3f} s")
-            gain = mel.level_gain(clip, self.spec)
-            clips.append(self._decode(mel.log_mel(clip, self.spec, gain), gain))
-        return clips
+    return VOCODERS[name](spec, devices.device(device))

@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from f5bench import delimited, store
-from f5bench.core import Case, InputError, check_name, refuse
-from f5bench.delimited import Row
+from f5bench.core import Case, InputError, check_name, delimited, refuse, store
+from f5bench.core.delimited import Row
 
 MAX_ROWS = 200_000
 MAX_CHARACTERS = 5000  # in one text

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from f5bench import download, store
-from f5bench.config.evaluation import Cases
-from f5bench.core import Case, InputError
+from f5bench.core import Case, InputError, download, store
+from f5bench.core.settings.evaluation import TestSetSpec
 from f5bench.testsets import lists
 
 _LIBRISPEECH_PC_LIST = "librispeech_pc_test_clean_cross_sentence.lst"
@@ -79,14 +78,14 @@ TEST_SETS: dict[str, Callable[[Path | None, int | None, bool], Listed]] = {
 LANGUAGES = {"librispeech_pc": "en", "mini": "en"} | {name: facts[1][:2] for name, facts in _SEEDTTS.items()}
 
 
-def needed_downloads(wanted: Cases) -> list[str]:
-    if wanted.name in _SEEDTTS and wanted.data_root is None:
+def needed_downloads(wanted: TestSetSpec) -> list[str]:
+    if wanted.name in _SEEDTTS and wanted.root is None:
         return [_SEEDTTS[wanted.name][0]]
     if wanted.name != "librispeech_pc":
         return []
-    if wanted.data_root is None:
+    if wanted.root is None:
         return ["librispeech_pc", _TEST_CLEAN]
-    return [] if (wanted.data_root / _LIBRISPEECH_PC_LIST).is_file() else ["librispeech_pc"]
+    return [] if (wanted.root / _LIBRISPEECH_PC_LIST).is_file() else ["librispeech_pc"]
 
 
 def check_exists(name: str) -> None:

@@ -10,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
-from f5bench import audio
-from f5bench.config.training import Training
-from f5bench.core import Audio, InputError
+from f5bench.core import Audio, InputError, audio
+from f5bench.core.settings.training import Training
 from f5bench.model import mel
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Given

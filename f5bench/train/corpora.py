@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from f5bench import delimited, store
-from f5bench.core import InputError
+from f5bench.core import InputError, delimited, store
 from f5bench.train.manifest import Manifest
 
 _FULL_WIDTH = str.maketrans(",!?", "，！？")

@@ -4,8 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from f5bench import store
-from f5bench.core import InputError, refuse
+from f5bench.core import InputError, refuse, store
 from f5bench.train.batches import Reader
 
 _TRIED_CLIPS = 400

@@ -7,8 +7,7 @@ import numpy as np
 from accelerate import Accelerator
 from numpy.typing import NDArray
 
-from f5bench import audio, store
-from f5bench.core import Audio, Json, Sampling
+from f5bench.core import Audio, Json, Sampling, audio, store
 from f5bench.model.backbone import Backbone
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.text import Vocabulary

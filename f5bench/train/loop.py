@@ -22,9 +22,8 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from f5bench import hardware, store, workers
-from f5bench.config.training import Training
-from f5bench.core import InputError, Json
+from f5bench.core import InputError, Json, devices, store, workers
+from f5bench.core.settings.training import Training
 from f5bench.model.precision import DTYPES
 from f5bench.train import batches, saves, start
 from f5bench.train.health import Health, check_audio
@@ -40,7 +39,7 @@ _MOST_TRIES = 8  # of one update in fp16, each with half the loss scale
 def _precision(name: str, device: torch.device) -> str:
     if name == "auto" and device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return hardware.precision(name, device.type)
+    return devices.precision(name, device.type)
 
 
 class Trainer:
@@ -51,7 +50,7 @@ class Trainer:
             raise InputError(f"logging to {settings.logger} needs the `{settings.logger}` extra of f5bench")
         self.settings, self.out = settings, out
         self.accelerator = Accelerator(
-            cpu=hardware.choose(settings.device) == "cpu",
+            cpu=devices.choose(settings.device) == "cpu",
             mixed_precision="no",  # `precision` decides, whatever the launcher was told
             log_with=settings.logger,
             project_dir=str(out),
@@ -219,8 +218,8 @@ class Trainer:
         """Under the same masks, times and noise at every save."""
         was_training, objective = network.training, Objective(network, self.settings).eval()
         torch.manual_seed(0)
+        read = [self.reader[rows] for rows in self.split.validation]  # outside autocast, which would lower the mels
         with self._autocast():
-            read = (self.reader[rows] for rows in self.split.validation)
             losses = [float(objective(batch.clips.to(self.device))[1]) for batch in read if batch.weight]
         network.train(was_training)
         return sum(losses) / len(losses) if losses else None

@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from f5bench import store
-from f5bench.core import InputError, Json
+from f5bench.core import InputError, Json, store
 
 SCHEMA = pa.schema(
     {

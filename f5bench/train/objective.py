@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from f5bench.config.training import Training
+from f5bench.core.settings.training import Training
 from f5bench.model import flow
 from f5bench.model.backbone import Backbone, Given
 

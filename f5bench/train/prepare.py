@@ -14,10 +14,10 @@ from pathlib import Path
 from joblib import Parallel, cpu_count, delayed
 from tqdm import tqdm
 
-from f5bench import audio, download, store, testsets
-from f5bench.config.training import Corpus
-from f5bench.core import InputError, Json, look_up, refuse
-from f5bench.model import card
+from f5bench import testsets
+from f5bench.core import InputError, Json, audio, download, look_up, refuse, store
+from f5bench.core.settings.training import Corpus
+from f5bench.model import catalog
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.text import LETTERS, TOKENISERS, Vocabulary
 from f5bench.train import corpora, manifest, prepared
@@ -94,7 +94,7 @@ def _sift(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], list[Row]
 def _starting_point(corpus: Corpus) -> tuple[str, Vocabulary | None]:
     """The tokeniser, and the vocabulary to extend if there is one."""
     if corpus.for_model is not None:
-        model = card.find(corpus.for_model, corpus.arch, corpus.vocab)
+        model = catalog.find(corpus.for_model, corpus.arch, corpus.vocab)
         return model.arch.tokeniser, model.vocabulary
     arch = look_up("architecture", corpus.arch or "F5TTS_v1_Base", ARCHITECTURES)
     if corpus.vocab:

@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from f5bench import store
-from f5bench.core import InputError
+from f5bench.core import InputError, store
 from f5bench.train import ownership
 from f5bench.train.manifest import Manifest
 

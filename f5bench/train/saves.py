@@ -6,10 +6,9 @@ from typing import Any
 
 import torch
 
-from f5bench import store, weights
-from f5bench.config.training import RESUMABLE, Training
-from f5bench.core import Json
-from f5bench.model import card, checkpoint
+from f5bench.core import Json, store, weights
+from f5bench.core.settings.training import RESUMABLE, Training
+from f5bench.model import catalog, checkpoint
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone
 from f5bench.model.text import Vocabulary
@@ -23,7 +22,7 @@ def identity(
     """What must stay the same for a run to be continued."""
     fixed = {key: value for key, value in asdict(settings).items() if key not in RESUMABLE}
     source = settings.init or (settings.aligner if arch.durations else None)
-    init = source and card.find(source, settings.arch if settings.init else None, settings.init_vocab).path
+    init = source and catalog.find(source, settings.arch if settings.init else None, settings.init_vocab).path
     return fixed | {
         "init": store.digest(init) if init else None,
         "init_vocab": None,

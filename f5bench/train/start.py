@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from f5bench.config.training import Training
 from f5bench.core import InputError, look_up
-from f5bench.model import card, checkpoint
+from f5bench.core.settings.training import Training
+from f5bench.model import catalog, checkpoint
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.backbone import Backbone
 from f5bench.model.layers import Product
@@ -18,11 +18,11 @@ from f5bench.train.muon import Muon
 def first_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Vocabulary]:
     torch.manual_seed(settings.seed)
     if settings.init is not None:
-        source = card.find(settings.init, settings.arch, settings.init_vocab, settings.init_weights)
+        source = catalog.find(settings.init, settings.arch, settings.init_vocab, settings.init_weights)
         arch, known = source.arch, source.vocabulary
         network = checkpoint.load(source).network
     elif (arch := look_up("architecture", str(settings.arch), ARCHITECTURES)).durations:
-        source = card.find(settings.aligner)
+        source = catalog.find(settings.aligner)
         if not source.arch.durations or source.arch.mel != arch.mel:
             raise InputError(f"{settings.aligner} has no aligner for the mel of {settings.arch}")
         known = source.vocabulary

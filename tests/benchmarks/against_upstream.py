@@ -18,9 +18,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from f5bench import audio, download, store, testsets, timing
-from f5bench.config.evaluation import Cases, Timing
-from f5bench.metrics import asr_files
+from f5bench import testsets
+from f5bench.core import audio, download, store
+from f5bench.core.settings.evaluation import TestSetSpec, Timing
+from f5bench.evaluation import timing
+from f5bench.metrics.asr import files as asr_files
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.train import manifest
 
@@ -133,8 +135,9 @@ def evaluation(options, scratch):
             scored = ours("score", "--json", audio=scratch / "wavs", asr=options.asr, **asked)
             [row], seconds = json.loads(scored.output), made.seconds + scored.seconds
             print(
-                f"  {variant['precision']}, compile {variant['compile']}: {seconds:.1f} s (synthesis {made.seconds:.1f}, "
-                f"scoring {scored.seconds:.1f}), {total / seconds:.2f}x; WER {row['wer']:.2f}, SIM {row['sim']:.4f}"
+                f"  {variant['precision']}, compile {variant['compile']}: {seconds:.1f} s "
+                f"(synthesis {made.seconds:.1f}, scoring {scored.seconds:.1f}), {total / seconds:.2f}x; "
+                f"WER {row['wer']:.2f}, SIM {row['sim']:.4f}"
             )
 
 
@@ -189,7 +192,7 @@ def training(options, scratch):
 def write_pairs(options, scratch):
     """In Seed-TTS's layout, which both sides read."""
     cases = testsets.load(
-        Cases(options.testset, data_root=options.data_root, limit=options.limit), recordings=True
+        TestSetSpec(options.testset, data_root=options.data_root, limit=options.limit), recordings=True
     ).cases
     rows = []
     for case in cases[:: options.every]:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from f5bench import audio, store, testsets
-from f5bench.core import Audio
+from f5bench import testsets
+from f5bench.core import Audio, audio, store
 from tests.benchmarks.against_upstream import run
 
 CASES = testsets.mini(None).cases

@@ -9,11 +9,11 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
-from f5bench import hardware, store
 from f5bench.cli import keep_freed_memory
+from f5bench.core import devices, store
 from f5bench.model import checkpoint, cost
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.model.card import Card
+from f5bench.model.catalog import CheckpointInfo
 from f5bench.model.layers import Product
 from f5bench.model.precision import DTYPES, Int8Product
 from f5bench.model.text import Vocabulary
@@ -34,7 +34,7 @@ def model(arch, folder):
         if not weight.any():
             torch.nn.init.normal_(weight, std=0.02)
     checkpoint.save(ours, {"ema": network}, VOCABULARY)
-    checkpoint.export(Card(ours, network.arch, VOCABULARY, "ema", ours=True), Path(folder))
+    checkpoint.export(CheckpointInfo(ours, network.arch, VOCABULARY, "ema", ours=True), Path(folder))
     ours.unlink()
 
 
@@ -46,7 +46,7 @@ def vocos(folder):
 def rates(arch, frames, precision):
     """The operations in one pass over `frames`, and those a second of the best of some large products."""
     keep_freed_memory()
-    on = hardware.device("auto")
+    on = devices.device("auto")
     rows, width = (16_384, 8192) if on.type == "cuda" else (2048, 2048)
     layer, x = Product(width, width, bias=False).to(on), torch.randn(rows, width, device=on)
     if precision == "int8":
@@ -55,10 +55,10 @@ def rates(arch, frames, precision):
         layer, x = layer.to(DTYPES[precision]), x.to(DTYPES[precision])
     times = []
     for _ in range(20):
-        hardware.synchronise(on)
+        devices.synchronise(on)
         started = time.perf_counter()
         layer(x)
-        hardware.synchronise(on)
+        devices.synchronise(on)
         times.append(time.perf_counter() - started)
     seconds = frames / ARCHITECTURES[arch].mel.frames_per_second
     return cost.evaluation_flops(ARCHITECTURES[arch], seconds), 2 * rows * width**2 / min(times)

@@ -12,14 +12,15 @@ import pytest
 import soundfile
 import torch
 
-from f5bench import audio, store, testsets
+from f5bench import testsets
+from f5bench.core import audio, store
 from f5bench.evaluation.scoring import Scorer
 from f5bench.evaluation.synthesis import Run
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.model import card, checkpoint
+from f5bench.model import catalog, checkpoint
 from f5bench.model.synthesiser import Synthesiser
-from f5bench.report import results
-from tests.support import MINI, VOCABULARY, scores, tiny_card, write_tone
+from f5bench.results import stored
+from tests.support import MINI, VOCABULARY, scores, tiny_checkpoint, write_tone
 
 CASES = testsets.mini(None).cases
 QUICK = ("--testset", "mini", "--limit", 3, "--metrics", "sim", "--out", "out")
@@ -88,7 +89,7 @@ def test_a_stored_result_is_derived_again_if_anything_beneath_it_changed(cli, na
     monkeypatch.setattr(Scorer, "_rows", lambda *arguments: derived.append(1) or rows(*arguments))
     first = cli.json(*options)
     assert (cli.json(*options), len(derived)) == (first, 1)
-    digest = results.load(Path("out"))[0].rows[0]["digest"]
+    digest = stored.load(Path("out"))[0].rows[0]["digest"]
     store.Records(next(Path("out/scores").glob("sim-*"))).add([(digest, {"embedding": [1] * 256})])
     assert cli.json(*options)[0]["sim"] != first[0]["sim"]
     monkeypatch.setattr(store, "code_digest", lambda *_: "a later release")
@@ -154,7 +155,7 @@ def test_changed_weights_text_or_prompt_are_never_served_from_the_cache(cli, nan
     seen.append(sim())
     shutil.copy(MINI / "john-prompt-0.flac", "p.flac")
     seen.append(sim())
-    found = card.find("model.safetensors")
+    found = catalog.find("model.safetensors")
     network = checkpoint.load(found).network
     network.output.bias.data += 0.5
     checkpoint.save(found.path, {"ema": network}, found.vocabulary)
@@ -174,7 +175,7 @@ def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
     write_tone(Path("engine", f"{names[3]}.flac"), level=0)
     [row] = cli.json(*options)
     assert (row["system"], row["scored"], row["silent"]) == ("engine", 4, 1)
-    assert [row["rate"] for row in results.load(Path("out"))[0].rows] == [48_000, 8000, 16_000, 16_000]
+    assert [row["rate"] for row in stored.load(Path("out"))[0].rows] == [48_000, 8000, 16_000, 16_000]
     shutil.copy(CASES[3].recording, Path("engine", f"{names[3]}.flac"))
     assert cli.json(*options)[0]["silent"] == 0
     soundfile.write(Path("engine", f"{names[2]}.wav"), [float("nan")] * 100, 16_000, "FLOAT")
@@ -188,7 +189,7 @@ def test_allow_missing_counts_each_missing_clip_as_a_failure_and_says_so(cli, wh
     for case in CASES[1:3]:
         shutil.copy(case.recording, f"engine/{case.id}.flac")
     [row] = cli.json(*options)
-    missing, *heard = results.load(Path("out"))[0].rows
+    missing, *heard = stored.load(Path("out"))[0].rows
     assert (missing["wer"], missing["deletions"], missing["sim"]) == (1, len(CASES[0].text.split()), 0)
     assert (row["expected"], row["scored"]) == (3, 2)
     assert row["wer"] == pytest.approx(100 * (1 + sum(one["wer"] for one in heard)) / 3)
@@ -212,7 +213,7 @@ def test_a_folder_of_links_is_read_as_it_now_is(cli):
         link.unlink(missing_ok=True)
         link.symlink_to(recording)
         cli(*options)
-        assert results.load(Path("out"))[0].rows[0]["digest"] == store.digest(recording)
+        assert stored.load(Path("out"))[0].rows[0]["digest"] == store.digest(recording)
 
 
 def test_a_model_and_a_folder_of_one_name_are_two_systems(cli):
@@ -250,10 +251,8 @@ def test_tokens_that_the_vocabulary_lacks_are_reported(cli, nano):
     assert "lacks 'о'" in cli("synth", "--testset", "list.lst", "--model", nano, "--nfe", 1).err
 
 
-def test_a_mistyped_option_lists_those_of_its_command(cli, capsys):
-    with pytest.raises(SystemExit):
-        cli("eval", "--nef", 4)
-    assert "--nfe" in capsys.readouterr().err
+def test_a_mistyped_option_suggests_the_right_one(cli):
+    assert "--nfe" in cli.error("eval", "--nef", 4)
 
 
 def test_a_result_cut_inside_a_character_is_derived_again(cli):
@@ -304,7 +303,7 @@ def test_a_second_checkpoint_of_the_same_name_leaves_the_firsts_clips(cli, nano,
 
 
 def test_nan_output_names_the_precision(cli, nano):
-    found = card.find(str(nano))
+    found = catalog.find(str(nano))
     network = checkpoint.load(found).network
     network.blocks[0].ff.up.weight.data *= 1e6
     checkpoint.save(Path("huge.safetensors"), {"ema": network}, found.vocabulary)
@@ -344,15 +343,18 @@ def test_rtf_counts_generated_seconds_only(cli, nano):
 
 
 def test_model_only_timing_needs_no_vocoder(cli, hub, tmp_path):
-    checkpoint.save(Path("v1.safetensors"), {"ema": checkpoint.load(tiny_card("v1", tmp_path)).network}, VOCABULARY)
+    checkpoint.save(
+        Path("v1.safetensors"), {"ema": checkpoint.load(tiny_checkpoint("v1", tmp_path)).network}, VOCABULARY
+    )
     options = ("rtf", "--model", "v1.safetensors", "--nfe", 1, "--seconds", 1, "--runs", 1)
     assert "pytorch_model.bin" in cli.error(*options)
     assert "solve s" in cli(*options, "--model-only").out
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, f5bench.cli as c; c.parse(['eval']); assert not {'torch', 'numpy'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    code = "import sys, f5bench.cli as c; c.main(['eval', '--help'])"
+    code += "; assert not {'torch', 'numpy', 'pydantic'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
 def test_a_batch_that_does_not_fit_is_split(cli, nano, monkeypatch):

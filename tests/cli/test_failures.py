@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from f5bench import audio, store, testsets
-from f5bench.core import Audio, InputError
+from f5bench import testsets
+from f5bench.core import Audio, InputError, audio, store
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.report import results
+from f5bench.results import stored
 from tests.support import write_tone
 
 CASES = testsets.mini(None).cases
@@ -18,7 +18,7 @@ EVAL = ("eval", "--testset", "mini", "--limit", 4, "--metrics", "sim", "--nfe", 
 
 
 def failures():
-    return [row.get("failure") for row in results.load(Path("out"))[0].rows]
+    return [row.get("failure") for row in stored.load(Path("out"))[0].rows]
 
 
 def recordings(cases):
@@ -36,7 +36,7 @@ def test_broken_clips_are_named_together_or_each_counted(cli):
     assert all(str(file) in error for file in (empty, nan, long))
     [row] = cli.json(*EVAL, "--audio", "engine", "--allow-missing")
     assert (row["expected"], row["scored"]) == (4, 1)
-    assert row["sim"] == pytest.approx(results.load(Path("out"))[0].rows[0]["sim"] / 4)
+    assert row["sim"] == pytest.approx(stored.load(Path("out"))[0].rows[0]["sim"] / 4)
     assert [bool(reason) for reason in failures()] == [False, True, True, True]
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from f5bench import store, testsets
+from f5bench import testsets
+from f5bench.core import store
 from tests.support import MINI, scores, write_corpus
 
 CASES = testsets.mini(None).cases

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from f5bench import store, testsets
-from f5bench.model import card, checkpoint
-from f5bench.report import results
+from f5bench import testsets
+from f5bench.core import store
+from f5bench.model import catalog, checkpoint
+from f5bench.results import stored
 from tests.support import scores
 
 CASES = testsets.mini(None).cases
@@ -26,7 +27,7 @@ def engine(folder, voices=CASES[:2]):
 
 
 def trained(nano, update, shift):
-    found = card.find(str(nano))
+    found = catalog.find(str(nano))
     network = checkpoint.load(found).network
     network.output.bias.data += shift
     checkpoint.save(Path("last.safetensors"), {"ema": network}, found.vocabulary, update)
@@ -78,7 +79,7 @@ def test_earlier_results_follow_a_change_of_speakers(cli):
         row = {"id": CASES[0].id, "text": "Say this.", "prompt_audio": str(CASES[0].prompt), "speaker": speaker}
         Path("list.jsonl").write_text(json.dumps(row))
         cli(*EVAL, "--testset", "list.jsonl", "--speaker", "ecapa_nano", *engine(name))
-    assert [result.rows[0]["speaker"] for result in results.load_all(Path("out"))] == ["bob", "bob"]
+    assert [result.rows[0]["speaker"] for result in stored.load_all(Path("out"))] == ["bob", "bob"]
 
 
 def test_a_stored_clip_is_never_replaced(cli, nano):

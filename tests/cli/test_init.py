@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from f5bench import store
-from f5bench.config import profile
+from f5bench.cli import profile
+from f5bench.core import store
 
 ROOT = Path(__file__).parents[2]
 

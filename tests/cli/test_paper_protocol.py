@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from f5bench import store, testsets
-from f5bench.config.evaluation import Cases
+from f5bench import testsets
+from f5bench.core import store
+from f5bench.core.settings.evaluation import TestSetSpec
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model.arch import MelSpec
 from f5bench.model.vocoders import BigVGAN
-from f5bench.report import published, results, standings
+from f5bench.report import published
+from f5bench.results import leaderboard, stored
 from tests import stand_ins
 from tests.report import made_up
 from tests.support import GOLDEN, relative_error
@@ -37,7 +39,7 @@ def test_plain_seedtts_zh_runs_to_a_leaderboard_and_fetches_only_what_it_needs(c
     [row] = cli.json("eval", "--testset", "seedtts_zh")
     assert (row["system"], row["nfe"], row["scored"], row["complete"]) == ("F5TTS_v1_Base", 32, 2, False)
     assert (row["wer_judge"], row["sim_judge"]) == ("funasr/paraformer-zh, f5 protocol", "wavlm_ecapa")
-    [result] = results.load(Path("data/eval/seedtts_zh"))
+    [result] = stored.load(Path("data/eval/seedtts_zh"))
     assert (result.identity["vocoder"]["name"], result.rows[0]["rate"]) == ("vocos", 24_000)
     board = Path("data/eval/seedtts_zh/leaderboard.md").read_text()
     assert all(said in board for said in ("CER %", "table of published files was replaced", "not the whole"))
@@ -45,12 +47,12 @@ def test_plain_seedtts_zh_runs_to_a_leaderboard_and_fetches_only_what_it_needs(c
     server.requests.clear()
     [hard] = cli.json("eval", "--testset", "seedtts_hard", "--nfe", 1, "--metrics", "sim", "--out", "hard")
     assert (hard["scored"], [path.rpartition("/")[2] for path, _ in server.requests]) == (1, ["hardcase.lst"])
-    assert results.load(Path("hard"))[0].rows[0]["seconds"] > 40
+    assert stored.load(Path("hard"))[0].rows[0]["seconds"] > 40
 
 
 def test_with_no_hub_every_missing_file_is_named(cli, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "empty")
-    monkeypatch.setattr("f5bench.download.transfer._PATIENCE_UNANSWERED", 0.1)
+    monkeypatch.setattr("f5bench.core.download.transfer._PATIENCE_UNANSWERED", 0.1)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
@@ -65,19 +67,19 @@ def test_with_no_hub_every_missing_file_is_named(cli, monkeypatch):
 def test_a_mandarin_error_rate_beside_the_papers_is_marked(judge):
     result = made_up.result(kind="ground-truth", testset={"name": "seedtts_zh"})
     judges = result.judges | {"wer": result.judges["wer"] | {"judge": f"{judge}, f5 protocol"}}
-    [board] = standings.boards([replace(result, judges=judges)])
+    [board] = leaderboard.boards([replace(result, judges=judges)])
     marked = {row[3]: "judge may differ" in row[-1] for row in published.table(board)[1:]}
     assert marked == {"1.26": True, "0.76": False}
 
 
 def test_a_seedtts_list_is_complete_only_with_all_its_rows(tmp_path):
     stand_ins.seedtts_folder(tmp_path / "seedtts_testset", "zh")
-    wanted = Cases("seedtts_hard", data_root=tmp_path)
+    wanted = TestSetSpec("seedtts_hard", data_root=tmp_path)
     assert not testsets.load(wanted).complete
     rows = (f"{number}|你好|prompt-wavs/p.wav|你好" for number in range(400))
     store.write(tmp_path / "seedtts_testset/zh/hardcase.lst", "\n".join(rows))
     assert testsets.load(wanted).complete
-    assert not testsets.load(Cases("seedtts_hard", data_root=tmp_path, limit=399)).complete
+    assert not testsets.load(TestSetSpec("seedtts_hard", data_root=tmp_path, limit=399)).complete
 
 
 def test_a_broken_judge_is_found_before_any_synthesis(cli, nano, monkeypatch):
@@ -120,4 +122,4 @@ def test_bigvgan_loads_with_or_without_weight_norm(normed, cli, publish):
     assert relative_error(torch.from_numpy(found), original(mel.T[None])[0, 0].detach()) < 1e-4
     options = ("--testset", "mini", "--limit", 1, "--metrics", "sim", "--out", "out")
     cli.json("eval", *options, "--model", "resynthesis", "--vocoder", "bigvgan")
-    assert results.load(Path("out"))[0].identity["mel"]["style"] == "bigvgan"
+    assert stored.load(Path("out"))[0].identity["mel"]["style"] == "bigvgan"

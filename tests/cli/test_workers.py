@@ -12,8 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from f5bench import store, testsets
-from f5bench.report import results
+from f5bench import testsets
+from f5bench.core import store
+from f5bench.results import stored
 from tests.support import scores, two_processes, write_tone
 
 CASES = testsets.mini(None).cases
@@ -45,7 +46,7 @@ def kill(launcher):
 
 
 def digests(out):
-    return [row["digest"] for row in results.load(Path(out))[0].rows]
+    return [row["digest"] for row in stored.load(Path(out))[0].rows]
 
 
 def test_two_nodes_give_the_rows_of_one_process_after_one_is_killed(cli, nodes, monkeypatch):

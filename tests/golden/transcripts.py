@@ -11,7 +11,8 @@ import numpy as np
 import soundfile
 from scipy.signal import resample_poly
 
-from f5bench import store
+from f5bench.core import store
+from f5bench.core.settings.evaluation import Judges
 from f5bench.metrics.intelligibility import DECODING_REVISION, WordErrorRate
 
 FILE = Path(__file__).with_suffix(".json")
@@ -40,5 +41,7 @@ def observed(transcribe, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        found = observed(WordErrorRate("openai/whisper-tiny", "en", "f5", "cpu").observe, Path(scratch))
+        found = observed(
+            WordErrorRate(Judges(asr="openai/whisper-tiny", protocol="f5"), "en", "cpu").observe, Path(scratch)
+        )
     FILE.write_text(json.dumps(found, indent=2) + "\n")

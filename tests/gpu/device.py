@@ -18,7 +18,7 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
-from f5bench import hardware
+from f5bench.core import devices
 from f5bench.model import compiling, solvers
 
 CUDA = torch.device("cuda:0")
@@ -219,7 +219,7 @@ class StandInGpu:
             if {part.dtype for part in args[:3]} not in [{dtype} for dtype in self.flash_types]:
                 self._fault(f"wrong dtype: FlashAttention takes no {args[0].dtype}")
             if self.capability < (8, 0):
-                self._fault("this card has no FlashAttention")
+                self._fault("this info has no FlashAttention")
             causal, scale, window = args[7:10]
             assert (causal, scale) == (False, None)
             self._refuse_plans(window == [-1, -1])
@@ -347,4 +347,4 @@ class StandInGpu:
 
         patch.setattr(ctranslate2.models, "Whisper", Whisper)
         patch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
-        patch.setattr(hardware, "load_cublas_12", lambda: None)
+        patch.setattr(devices, "load_cublas_12", lambda: None)

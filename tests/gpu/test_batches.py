@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from f5bench.core import Audio, InputError, Sampling
-from f5bench.model import card
+from f5bench.model import catalog
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.vocoders import GriffinLim, Vocoder
 from f5bench.systems import flow as flow_system
@@ -17,13 +17,13 @@ from f5bench.testsets import mini
 
 CASES = [replace(case, text=case.text[:20]) for case in mini(None).cases[:4]]
 BATCHES = [CASES[:2], CASES[2:3], CASES[3:]]
-STEP = Sampling(1)
+STEP = Sampling(nfe=1)
 
 
 @pytest.fixture
 def build(nano, gpu, monkeypatch):
     monkeypatch.setattr(GriffinLim, "ITERATIONS", 1)
-    return lambda device="cuda": FlowSystem("nano", card.find(str(nano)), None, "fp32", device)
+    return lambda device="cuda": FlowSystem("nano", catalog.find(str(nano)), None, "fp32", device)
 
 
 def test_the_next_batch_is_solved_while_this_one_is_vocoded(build, monkeypatch):
@@ -86,13 +86,13 @@ def test_no_setting_meets_a_shape_for_the_first_time_inside_its_timer(build, mon
         return original(model, items, noises, sampling)
 
     monkeypatch.setattr(Synthesiser, "generate", generate)
-    for sampling in (STEP, Sampling(1, cfg=0), Sampling(1, speed=2)):
+    for sampling in (STEP, Sampling(nfe=1, cfg=0), Sampling(nfe=1, speed=2)):
         system.get_ready(CASES[:2], sampling)
         met = set(shapes)
         list(system.speak_batches(system.plan(CASES[:2], sampling), sampling))
         assert set(shapes) == met
     shapes.clear()
-    system.get_ready(CASES[:2], Sampling(2))
+    system.get_ready(CASES[:2], Sampling(nfe=2))
     assert len(shapes) == 1  # the shortest case alone, since these batches are known
 
 
@@ -101,7 +101,7 @@ def test_a_long_run_is_compiled_whatever_came_before_it(build, gpu, monkeypatch)
     monkeypatch.setitem(flow_system._WORTH_COMPILING, "cuda", 1e7)
     system, machines = build(), []
     for nfe in (1, 256, 1):
-        system.get_ready(CASES[:1], Sampling(nfe))
+        system.get_ready(CASES[:1], Sampling(nfe=nfe))
         machines.append(system.machine.removeprefix("Stand-in GPU, "))
     assert (machines, gpu.graphs) == (["plain route", "compiled", "plain route"], 0)
 

@@ -10,17 +10,19 @@ from accelerate.state import AcceleratorState
 from fastapi.testclient import TestClient
 from safetensors.torch import load_file
 
-from f5bench import audio, store
+from f5bench.core import audio, store
+from f5bench.core.settings.evaluation import Evaluation, Judges, SystemSpec, TestSetSpec
 from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.model import card, checkpoint, kernels
+from f5bench.model import catalog, checkpoint, kernels
 from f5bench.model.arch import MelSpec
 from f5bench.systems import vocoding
+from f5bench.systems.resynthesis import Resynthesis
 from tests import stand_ins
 from tests.cli.test_paper_protocol import BIGVGAN
 from tests.golden import inputs
 from tests.gpu.test_routes import unpadded
-from tests.support import GOLDEN, MINI, relative_error, tiny_card, write_corpus
+from tests.support import GOLDEN, MINI, relative_error, tiny_checkpoint, write_corpus
 
 QUICK = ("--testset", "mini", "--limit", 2, "--nfe", 1)
 SYNTHESIS = {"DiT", "UNetT", "MMDiT", "Vocos", "BigVGAN"}
@@ -98,13 +100,13 @@ def test_train_and_info(precision, optimiser, cli, nano, gpu, tmp_path, request)
     cli("train", *options, "--updates", 2)
     cli("train", *options, "--updates", 3, "--resume")
     assert any("DiT" in names for names in gpu.together)
-    before, after = load_file(nano), load_file(card.checkpoints("run")[-1])
+    before, after = load_file(nano), load_file(catalog.checkpoints("run")[-1])
     assert not torch.equal(before["ema.output.weight"], after["live.output.weight"])
     assert cli.json("info", "run")["update"] == 3
 
 
 def test_export_needs_no_device(cli, gpu, tmp_path):
-    source = tiny_card("v1", tmp_path)
+    source = tiny_checkpoint("v1", tmp_path)
     checkpoint.save(Path("ours.safetensors"), {"ema": checkpoint.load(source).network}, source.vocabulary)
     cli("export", "ours.safetensors", "exported")
     assert any(Path("exported").glob("*.safetensors"))
@@ -126,23 +128,29 @@ def test_a_vocoder_gives_the_cpus_audio(name, publish, gpu, tmp_path):
 
 
 def test_resynthesis_has_a_fingerprint_for_each_kind_of_device(gpu):
-    on_cpu, on_gpu = (vocoding.Resynthesis("x", MelSpec(), "griffin_lim", on).identity for on in ("cpu", "auto"))
+    spec = SystemSpec("resynthesis", arch="f5_nano")
+    plans = (Evaluation(testset=TestSetSpec("mini"), systems={}, device=on) for on in ("cpu", "auto"))
+    on_cpu, on_gpu = (Resynthesis("x", spec, plan).identity for plan in plans)
     assert on_gpu == on_cpu | {"device": "cuda"} != on_cpu
 
 
 def test_speechbrain_ecapa_gives_the_cpus_embedding(publish, gpu, tmp_path):
-    from f5bench.metrics.speechbrain_parts import ECAPA_TDNN
+    from f5bench.metrics.speaker.speechbrain_parts import ECAPA_TDNN
 
     encoder = ECAPA_TDNN(80, channels=[1024] * 4 + [3072])
     publish("speechbrain_ecapa", stand_ins.saved(encoder.state_dict(), tmp_path / "embedding_model.ckpt"))
-    found = [SpeakerSimilarity("speechbrain_ecapa", device).observe([inputs.PROMPT]) for device in ("auto", "cpu")]
+    found = [
+        SpeakerSimilarity(Judges(speaker="speechbrain_ecapa"), "en", device).observe([inputs.PROMPT])
+        for device in ("auto", "cpu")
+    ]
     assert found[0] == found[1]
     assert any(gpu.together)
 
 
 def test_the_seedtts_protocols_whisper_gives_the_cpus_transcript(gpu):
     found = [
-        WordErrorRate("openai/whisper-tiny", "en", "seedtts", on).observe([inputs.PROMPT]) for on in ("auto", "cpu")
+        WordErrorRate(Judges(asr="openai/whisper-tiny", protocol="seedtts"), "en", on).observe([inputs.PROMPT])
+        for on in ("auto", "cpu")
     ]
     assert found[0] == found[1]
     assert any(gpu.together)
@@ -151,7 +159,7 @@ def test_the_seedtts_protocols_whisper_gives_the_cpus_transcript(gpu):
 def test_seaco_paraformer_gives_the_cpus_transcript(gpu, tmp_path):
     from funasr import AutoModel
 
-    from f5bench.metrics import paraformer
+    from f5bench.metrics.asr import paraformer
 
     folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
     config = store.read_yaml(folder / "config.yaml")
@@ -171,7 +179,7 @@ def test_seaco_paraformer_gives_the_cpus_transcript(gpu, tmp_path):
 def test_an_edits_aligner_gives_the_cpus_spans(gpu, tmp_path, monkeypatch, request):
     from transformers import Wav2Vec2Config, Wav2Vec2ForCTC
 
-    from f5bench.speak import alignment
+    from f5bench.inference import alignment
 
     tokens = ["<pad>", "<s>", "</s>", "<unk>", "|", *"ABOTMY"]
     sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1, "num_hidden_layers": 1}

@@ -5,20 +5,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench.core import SOLVER_STAGES, Sampling
+from f5bench.core import Sampling
+from f5bench.core.settings.sampling import SOLVER_STAGES
 from f5bench.model import checkpoint, compiling, flow, kernels, layers
 from f5bench.model.backbone import Given
 from f5bench.model.flow import Route
 from f5bench.model.synthesiser import Synthesiser
 from tests.gpu.device import CUDA, Graph
-from tests.support import TINY, relative_error, speak, tiny_card
+from tests.support import TINY, relative_error, speak, tiny_checkpoint
 
 FASTEST = Route(packed=True, compiled=True, graphs=True)
 
 
 def load(variant, folder, precision):
-    card = tiny_card(variant, folder)
-    return Synthesiser(checkpoint.load(card).network, card.vocabulary, CUDA, precision)
+    info = tiny_checkpoint(variant, folder)
+    return Synthesiser(checkpoint.load(info).network, info.vocabulary, CUDA, precision)
 
 
 def solve(model, sampling, route):
@@ -68,11 +69,11 @@ def test_a_card_without_flash_attention_takes_the_plain_route(gpu, tmp_path):
 
 def test_a_graph_is_recorded_only_for_a_small_batch_with_enough_steps(gpu, tmp_path, monkeypatch):
     model = load("v1", tmp_path, "fp32")
-    solve(model, Sampling(4), Route(graphs=True))
+    solve(model, Sampling(nfe=4), Route(graphs=True))
     monkeypatch.setattr(flow, "_MOST_REPLAYED_FRAMES", 200)
-    solve(model, Sampling(8), Route(graphs=True))
+    solve(model, Sampling(nfe=8), Route(graphs=True))
     assert gpu.graphs == 0
-    solve(model, Sampling(8, cfg=0), Route(graphs=True))
+    solve(model, Sampling(nfe=8, cfg=0), Route(graphs=True))
     assert gpu.graphs == 1
 
 

@@ -16,14 +16,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from f5bench import audio, hardware, store, testsets
-from f5bench.core import InputError
-from f5bench.metrics import asr_files, paraformer, seed_whisper, utmos, wavlm_ecapa, wer
+from f5bench import testsets
+from f5bench.core import InputError, audio, devices, store
+from f5bench.core.settings.evaluation import Judges
+from f5bench.metrics import wer
+from f5bench.metrics.asr import files as asr_files
+from f5bench.metrics.asr import paraformer, seed_whisper
+from f5bench.metrics.asr.whisper import Recogniser
 from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.metrics.listener import heard, in_batches
+from f5bench.metrics.mos import utmos
 from f5bench.metrics.naturalness import Dnsmos
 from f5bench.metrics.similarity import SpeakerSimilarity
-from f5bench.metrics.whisper import Recogniser
+from f5bench.metrics.speaker import wavlm_ecapa
 from tests import stand_ins
 from tests.golden import inputs, transcripts
 from tests.support import GOLDEN, MINI, relative_error, upstream_weights, write_tone
@@ -60,7 +65,7 @@ def test_a_clip_of_over_30_s_is_heard_whole(recogniser, tmp_path):
 
 
 def test_the_sampled_fallback_is_repeatable(recogniser, monkeypatch):
-    monkeypatch.setattr("f5bench.metrics.whisper._MOST_COMPRESSION", 0)  # nothing is acceptable
+    monkeypatch.setattr("f5bench.metrics.asr.whisper._MOST_COMPRESSION", 0)  # nothing is acceptable
     attempts, decode = [], recogniser._decode
     monkeypatch.setattr(recogniser, "_decode", lambda *args: attempts.append(decode(*args)) or attempts[-1])
     assert recogniser.transcribe([inputs.PROMPT])[0]["temperatures"] == [1.0]
@@ -73,7 +78,9 @@ def test_the_sampled_fallback_is_repeatable(recogniser, monkeypatch):
 def test_an_empty_clip_is_judged(recogniser, tmp_path):
     empty = write_tone(tmp_path / "empty.wav", 0)
     assert recogniser.transcribe([empty])[0]["text"] == ""
-    assert np.isfinite(SpeakerSimilarity("ecapa_nano", "cpu").observe([empty])[0]["embedding"]).all()
+    assert np.isfinite(
+        SpeakerSimilarity(Judges(speaker="ecapa_nano"), "en", "cpu").observe([empty])[0]["embedding"]
+    ).all()
 
 
 def test_an_unusable_asr_is_named(tmp_path):
@@ -84,7 +91,7 @@ def test_an_unusable_asr_is_named(tmp_path):
 
 
 def test_ecapa_nano_finds_each_voice_nearest_its_own_prompt():
-    judge = SpeakerSimilarity("ecapa_nano", "cpu")
+    judge = SpeakerSimilarity(Judges(speaker="ecapa_nano"), "en", "cpu")
     voices = ["ljspeech", "john", "cori"]
     prompts = judge.observe([MINI / f"{voice}-prompt-0.flac" for voice in voices])
     for own, clip in enumerate(judge.observe([MINI / f"{voice}-1.flac" for voice in voices])):
@@ -95,7 +102,7 @@ def test_judges_leave_the_process_as_it_was(everything_published):
     code = """
 import logging, random, sys, numpy, pathlib, torch
 from f5bench import metrics
-from f5bench.config.evaluation import Judges
+from f5bench.core.settings.evaluation import Judges
 
 def state():
     generators = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
@@ -104,7 +111,7 @@ def state():
 
 before = state()
 for asked in (Judges(("wer", "sim", "utmos")), Judges(("sim",), speaker="ecapa_nano")):
-    for judge in metrics.build(asked.for_set("seedtts_zh", "zh"), "zh", "cpu"):
+    for judge in metrics.build(asked, "zh", "cpu"):
         judge.observe([pathlib.Path(sys.argv[1])])
         assert not (changed := [at for at, now in enumerate(state()) if now != before[at]]), (judge.judge, changed)
 """
@@ -142,7 +149,7 @@ def test_utmos_equals_the_original(tmp_path, any_length):
 
 
 def test_speechbrain_ecapa_equals_speechbrains_own_route(publish, tmp_path):
-    from f5bench.metrics.speechbrain_parts import ECAPA_TDNN, Fbank
+    from f5bench.metrics.speaker.speechbrain_parts import ECAPA_TDNN, Fbank
 
     features = sys.modules["speechbrain.processing.features"]
     sizes = {"channels": [16, 16, 16, 16, 48], "kernel_sizes": [5, 3, 3, 3, 1], "dilations": [1, 2, 3, 4, 1]}
@@ -150,10 +157,12 @@ def test_speechbrain_ecapa_equals_speechbrains_own_route(publish, tmp_path):
     publish("speechbrain_ecapa", stand_ins.saved(encoder.state_dict(), tmp_path / "embedding_model.ckpt"))
     whole, mel = torch.ones(1), Fbank(n_mels=80)(torch.from_numpy(heard(inputs.PROMPT))[None])
     expected = encoder(features.InputNormalization(norm_type="sentence", std_norm=False)(mel, whole), whole)[0, 0]
-    [found] = SpeakerSimilarity("speechbrain_ecapa", "cpu").observe([inputs.PROMPT])
+    [found] = SpeakerSimilarity(Judges(speaker="speechbrain_ecapa"), "en", "cpu").observe([inputs.PROMPT])
     assert relative_error(torch.tensor(found["embedding"]), expected.detach()) < 1e-4
     with pytest.raises(InputError, match=r"long\.wav lasts 301\.0 s; this judge's limit is 300 s"):
-        SpeakerSimilarity("speechbrain_ecapa", "cpu").observe([written(tmp_path / "long.wav", np.zeros(301_000), 1000)])
+        SpeakerSimilarity(Judges(speaker="speechbrain_ecapa"), "en", "cpu").observe(
+            [written(tmp_path / "long.wav", np.zeros(301_000), 1000)]
+        )
 
 
 def test_paraformer_equals_funasrs_own_route_in_any_order_and_loads_strictly(tmp_path):
@@ -179,18 +188,18 @@ def test_the_seedtts_protocol_runs_transformers_whisper_and_flags_what_it_cuts(w
     first = audio.read(CASES[0].recording).samples
     soundfile.write(tmp_path / "24k.wav", scipy.signal.resample_poly(first, 3, 2), 24_000)
     soundfile.write(tmp_path / "long.wav", np.pad(first, (0, 30 * 16_000)), 16_000)
-    judge = WordErrorRate("openai/whisper-tiny", "en", "seedtts", "cpu")
+    judge = WordErrorRate(Judges(asr="openai/whisper-tiny", protocol="seedtts"), "en", "cpu")
     assert isinstance(judge._recogniser, seed_whisper.Recogniser)
     rows = [judge.score(CASES[0], row, None) for row in judge.observe([tmp_path / "24k.wav", tmp_path / "long.wav"])]
     assert [(row["wer"] < 0.15, row["truncated"]) for row in rows] == [(True, False), (True, True)]
-    assert "by faster-whisper" in WordErrorRate(str(whisper), "en", "seedtts", "cpu").judge
+    assert "by faster-whisper" in WordErrorRate(Judges(asr=str(whisper), protocol="seedtts"), "en", "cpu").judge
 
 
 def test_dnsmos_prefers_clean_speech(tmp_path):
     samples = np.resize(audio.read(CASES[0].recording).samples, 150_000)
     soundfile.write(tmp_path / "clean.wav", samples, 16_000)
     soundfile.write(tmp_path / "noisy.wav", samples + np.random.default_rng(0).normal(0, 0.5, 150_000), 16_000, "FLOAT")
-    clean, noisy = Dnsmos().observe([tmp_path / "clean.wav", tmp_path / "noisy.wav"])
+    clean, noisy = Dnsmos(Judges(), "en", "cpu").observe([tmp_path / "clean.wav", tmp_path / "noisy.wav"])
     assert 5 > clean["dnsmos"] > 2.5 > noisy["dnsmos"] > 0.5
 
 
@@ -208,7 +217,7 @@ def test_whisper_gives_the_golden_transcripts(recogniser, tmp_path):
 
 
 def test_with_one_gpu_the_default_asks_ctranslate2_for_cuda_after_loading_cublas(whisper, monkeypatch):
-    on_cpu = WordErrorRate(str(whisper), "en", "f5", "cpu").identity
+    on_cpu = WordErrorRate(Judges(asr=str(whisper), protocol="f5"), "en", "cpu").identity
     assert on_cpu == {
         "model": asr_files.locate(str(whisper)).fingerprint,
         "language": "en",
@@ -221,21 +230,24 @@ def test_with_one_gpu_the_default_asks_ctranslate2_for_cuda_after_loading_cublas
         steps.append((device, device_index, compute_type))
         return real(folder, compute_type="float32")
 
-    monkeypatch.setattr(hardware, "gpus", lambda: 1)
-    monkeypatch.setattr(hardware, "_driver", lambda: None)
-    monkeypatch.setattr(hardware, "load_cublas_12", lambda: steps.append("cublas"))
+    monkeypatch.setattr(devices, "gpus", lambda: 1)
+    monkeypatch.setattr(devices, "_driver", lambda: None)
+    monkeypatch.setattr(devices, "load_cublas_12", lambda: steps.append("cublas"))
     monkeypatch.setattr(ctranslate2.models, "Whisper", on_the_cpu)
-    judge = WordErrorRate(str(whisper), "en", "f5", "auto")
+    judge = WordErrorRate(Judges(asr=str(whisper), protocol="f5"), "en", "auto")
     judge.observe([])
     assert steps == ["cublas", ("cuda", 0, "float16")]
     assert judge.identity == on_cpu | {"device": "cuda"}
 
 
 def test_release_frees_the_network_and_the_next_clip_loads_it_again(whisper):
-    asr, speaker = WordErrorRate(str(whisper), "en", "f5", "cpu"), SpeakerSimilarity("ecapa_nano", "cpu")
+    asr, speaker = (
+        WordErrorRate(Judges(asr=str(whisper), protocol="f5"), "en", "cpu"),
+        SpeakerSimilarity(Judges(speaker="ecapa_nano"), "en", "cpu"),
+    )
     inner, network = asr._recogniser.model.model, weakref.ref(speaker._embed._network)
     before = speaker.observe([inputs.PROMPT])
-    for judge in (asr, speaker, asr, Dnsmos()):
+    for judge in (asr, speaker, asr, Dnsmos(Judges(), "en", "cpu")):
         judge.release()
     assert not inner.model_is_loaded and network() is None
     assert speaker.observe([inputs.PROMPT]) == before
@@ -276,11 +288,14 @@ def test_whisper_survives_a_gpu_that_holds_one_clip(recogniser, monkeypatch):
 
 def test_a_language_that_the_protocols_do_not_define_is_refused_by_name():
     with pytest.raises(InputError, match="English and Mandarin, and the text is German"):
-        WordErrorRate("never/fetched", "de", "f5", "cpu")
+        WordErrorRate(Judges(asr="never/fetched", protocol="f5"), "de", "cpu")
 
 
 def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):
-    judge, case = WordErrorRate(str(whisper), "en", "seedtts", "cpu"), replace(CASES[0], text="I don’t know")
+    judge, case = (
+        WordErrorRate(Judges(asr=str(whisper), protocol="seedtts"), "en", "cpu"),
+        replace(CASES[0], text="I don’t know"),
+    )
     rows = [judge.score(replace(case, published=flag), {"text": "I don't know"}, None) for flag in (False, True)]
     assert [(row["wer"], row["wer_numbers"]) for row in rows] == [(0, 0), (1 / 3, 1 / 3)]
 
@@ -288,7 +303,7 @@ def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):
 def test_the_same_speech_scores_alike_however_it_is_delivered(tmp_path):
     odd = written(tmp_path / "odd_rate.wav", scipy.signal.resample_poly(SPEECH, 44_101, 16_000), 44_101)
     files = [MINI / "ljspeech-0.flac", streamed(tmp_path / "streamed.wav"), odd, encoded(tmp_path / "memo.m4a", "aac")]
-    judge = SpeakerSimilarity("ecapa_nano", "cpu")
+    judge = SpeakerSimilarity(Judges(speaker="ecapa_nano"), "en", "cpu")
     prompt, *clips = judge.observe([MINI / "ljspeech-prompt-0.flac", *files])
     clean, *others = (judge.score(CASES[0], clip, prompt)["sim"] for clip in clips)
     assert others[0] == clean == pytest.approx(0.525, abs=1e-3)

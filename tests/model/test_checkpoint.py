@@ -6,12 +6,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from f5bench import store
-from f5bench.core import InputError
-from f5bench.model import card, checkpoint, cost, layouts
+from f5bench.core import InputError, store
+from f5bench.model import catalog, checkpoint, cost, layouts
 from f5bench.model.arch import ARCHITECTURES, PUBLISHED
 from f5bench.model.text import Vocabulary
-from tests.support import TINY, UPSTREAM_VARIANTS, VOCABULARY, released, tiny_card, upstream_weights
+from tests.support import TINY, UPSTREAM_VARIANTS, VOCABULARY, released, tiny_checkpoint, upstream_weights
 
 EMA = upstream_weights("v1")
 LIVE = {name: tensor + 1 for name, tensor in EMA.items()}
@@ -28,7 +27,7 @@ TRAINING = {"ema_model_state_dict": released(EMA), "model_state_dict": under("tr
 def load(folder, name, content, weights=None, vocabulary=VOCABULARY):
     (save_file if name.endswith("safetensors") else torch.save)(content, folder / name)
     (folder / "vocab.txt").write_text(vocabulary.to_text())
-    found = card.find(str(folder / name), "F5TTS_v1_Base", weights=weights)
+    found = catalog.find(str(folder / name), "F5TTS_v1_Base", weights=weights)
     return found, checkpoint.load(replace(found, arch=TINY["v1"]))
 
 
@@ -80,7 +79,7 @@ def test_a_cut_file_is_refused(name, tmp_path):
     load(tmp_path, name, EMA)
     os.truncate(tmp_path / name, 300_000)
     with pytest.raises(InputError, match="cut short"):
-        checkpoint.load(card.find(str(tmp_path / name), "F5TTS_v1_Base"))
+        checkpoint.load(catalog.find(str(tmp_path / name), "F5TTS_v1_Base"))
 
 
 def test_weights_that_the_file_lacks_are_never_swapped_for_others(tmp_path):
@@ -94,34 +93,34 @@ def test_a_vocabulary_of_another_size_names_both_sizes(tmp_path):
 
 
 def test_the_architecture_is_never_guessed(tmp_path, publish):
-    path = tiny_card("v0", tmp_path).path
+    path = tiny_checkpoint("v0", tmp_path).path
     (tmp_path / "vocab.txt").write_text(VOCABULARY.to_text())
     publish("vocab", tmp_path / "vocab.txt")
     with pytest.raises(InputError, match="give --arch"):
-        card.find(str(path))
+        catalog.find(str(path))
     publish("F5TTS_Base", path)
-    assert card.find(str(path)).arch == PUBLISHED["F5TTS_Base"]
+    assert catalog.find(str(path)).arch == PUBLISHED["F5TTS_Base"]
     with pytest.raises(InputError, match="is the published F5TTS_Base"):
-        card.find(str(path), "F5TTS_v1_Base")
+        catalog.find(str(path), "F5TTS_v1_Base")
 
 
 def test_our_checkpoint_carries_its_architecture_and_vocabulary(tmp_path):
-    made = tiny_card("nano", tmp_path)
-    found = card.find(str(made.path))
+    made = tiny_checkpoint("nano", tmp_path)
+    found = catalog.find(str(made.path))
     assert (found.arch, found.vocabulary.tokens) == (made.arch, made.vocabulary.tokens)
     with pytest.raises(InputError, match="leave out --arch"):
-        card.find(str(made.path), "F5TTS_Base")
+        catalog.find(str(made.path), "F5TTS_Base")
 
 
 def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path):
     save_file({"x": torch.ones(1)}, tmp_path / "new.safetensors", {"f5bench": json.dumps({"format": store.FORMAT + 1})})
     with pytest.raises(InputError, match="upgrade"):
-        card.find(str(tmp_path / "new.safetensors"))
+        catalog.find(str(tmp_path / "new.safetensors"))
 
 
 @pytest.mark.parametrize("variant", UPSTREAM_VARIANTS)
 def test_an_export_has_the_released_layout(variant, tmp_path, cli):
-    source = tiny_card(variant, tmp_path)
+    source = tiny_checkpoint(variant, tmp_path)
     checkpoint.save(tmp_path / "ours.safetensors", {"ema": checkpoint.load(source).network}, VOCABULARY, update=5)
     cli("export", "ours.safetensors", "exported")
     torch.testing.assert_close(load_file("exported/model.safetensors"), load_file(source.path), rtol=0, atol=0)

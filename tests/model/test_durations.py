@@ -5,9 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench import audio
-from f5bench.core import Audio
-from f5bench.model import card, checkpoint, mel
+from f5bench.core import Audio, audio
+from f5bench.model import catalog, checkpoint, mel
 from f5bench.model.durations import best_path, lay
 from f5bench.model.text import letters
 from tests.support import MINI
@@ -31,7 +30,7 @@ def test_a_shared_frame_is_a_weighted_mean():
 
 
 def test_the_bundled_aligner_finds_where_two_sentences_meet():
-    found = card.find("f5_nano")
+    found = catalog.find("f5_nano")
     first, second = (audio.read(MINI / f"john-prompt-{number}.flac") for number in (1, 0))
     joined = Audio(torch.cat([torch.from_numpy(clip.samples) for clip in (first, second)]).numpy(), first.rate)
     frames = mel.log_mel(joined, found.arch.mel, mel.level_gain(joined, found.arch.mel))

@@ -2,7 +2,7 @@
 
 from f5bench.systems import flow, vocoding
 from tests import stand_ins
-from tests.support import tiny_card
+from tests.support import tiny_checkpoint
 
 
 def test_a_vocoders_settings_are_in_its_identity(publish, tmp_path):
@@ -19,8 +19,8 @@ def test_a_vocoders_settings_are_in_its_identity(publish, tmp_path):
 def test_another_pinyin_dictionary_changes_only_the_models_that_read_it(tmp_path, monkeypatch):
     def identities(**installed):
         monkeypatch.setattr(flow, "version", installed.get)
-        cards = [tiny_card(variant, tmp_path) for variant in ("v1", "nano")]
-        return [flow.FlowSystem("x", card, "griffin_lim", "fp32", "cpu").identity for card in cards]
+        cards = [tiny_checkpoint(variant, tmp_path) for variant in ("v1", "nano")]
+        return [flow.FlowSystem("x", info, "griffin_lim", "fp32", "cpu").identity for info in cards]
 
     pinyin, letters = identities(pypinyin="0.55.0", rjieba="0.2.2")
     assert not pinyin.keys() & {"pypinyin", "rjieba"}

@@ -8,16 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from f5bench import hardware, store
-from f5bench.core import InputError, Sampling
-from f5bench.model import card, compiling, kernels
+from f5bench.core import InputError, Sampling, devices, store
+from f5bench.model import catalog, compiling, kernels
 from f5bench.model.layers import within
 from f5bench.systems import flow as flow_system
 from f5bench.systems.flow import FlowSystem
 from f5bench.testsets import mini
 from tests.support import relative_error, speak
 
-needs_x86 = pytest.mark.skipif(not hardware.cpu_has("avx2"), reason="needs an x86 CPU")
+needs_x86 = pytest.mark.skipif(not devices.cpu_has("avx2"), reason="needs an x86 CPU")
 
 
 @given(st.lists(st.integers(1, 70), min_size=1, max_size=3), st.integers(1, 3), st.sampled_from([1, 8]))
@@ -67,9 +66,9 @@ def test_onednn_gives_the_same_mel(variant, tmp_path, monkeypatch):
 def test_int8_beside_bf16_stays_near_fp32_and_has_its_own_fingerprint(tmp_path, monkeypatch):
     found, identities = [], []
     for has in (False, True):
-        monkeypatch.setattr(hardware, "has_bf16", lambda has=has: has)
+        monkeypatch.setattr(devices, "has_bf16", lambda has=has: has)
         found.append(speak("v1", tmp_path, [[0, 1]], "int8"))
-        identities.append(FlowSystem("x", card.find("f5_nano"), None, "int8", "cpu").identity)
+        identities.append(FlowSystem("x", catalog.find("f5_nano"), None, "int8", "cpu").identity)
     assert 0 < relative_error(*found) < 0.08
     assert relative_error(found[1], speak("v1", tmp_path, [[0, 1]])) < 0.08
     assert identities[0] != identities[1]
@@ -79,9 +78,9 @@ def test_int8_beside_bf16_stays_near_fp32_and_has_its_own_fingerprint(tmp_path, 
 def test_int8_has_a_fingerprint_for_each_width_of_its_weights(monkeypatch):
     identities = {}
     for bf16, vnni in product((False, True), repeat=2):
-        monkeypatch.setattr(hardware, "has_bf16", lambda has=bf16: has)
-        monkeypatch.setattr(hardware, "has_vnni", lambda has=vnni: has)
-        identities[bf16, vnni] = FlowSystem("x", card.find("f5_nano"), None, "int8", "cpu").identity
+        monkeypatch.setattr(devices, "has_bf16", lambda has=bf16: has)
+        monkeypatch.setattr(devices, "has_vnni", lambda has=vnni: has)
+        identities[bf16, vnni] = FlowSystem("x", catalog.find("f5_nano"), None, "int8", "cpu").identity
     assert len({store.fingerprint(identity) for identity in identities.values()}) == 4
     assert "weight_bits" not in identities[False, False] | identities[True, True]  # so their stored clips are reused
 
@@ -112,11 +111,11 @@ def test_only_a_long_run_is_compiled_and_a_machine_that_cannot_compile_runs_it(m
 
     real = torch.compile
     monkeypatch.setattr(compiling.torch, "compile", lambda *a, **k: real(*a, **k, backend=without_a_compiler))
-    system = FlowSystem("f5_nano", card.find("f5_nano"), None, "bf16", "cpu")
-    system.get_ready(cases, Sampling(4))
+    system = FlowSystem("f5_nano", catalog.find("f5_nano"), None, "bf16", "cpu")
+    system.get_ready(cases, Sampling(nfe=4))
     assert not tries
-    system.get_ready(cases, Sampling(1024))
+    system.get_ready(cases, Sampling(nfe=1024))
     assert tries
-    assert system.speak(cases[:1], Sampling(1))[0].seconds > 1
+    assert system.speak(cases[:1], Sampling(nfe=1))[0].seconds > 1
     with pytest.raises(InputError, match=r"No working C\+\+ compiler"):
-        FlowSystem("f5_nano", card.find("f5_nano"), None, "bf16", "cpu", "always").speak(cases[:1], Sampling(1))
+        FlowSystem("f5_nano", catalog.find("f5_nano"), None, "bf16", "cpu", "always").speak(cases[:1], Sampling(nfe=1))

@@ -7,8 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench import audio, hardware
-from f5bench.core import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES, InputError, Sampling
+from f5bench.core import InputError, Sampling, audio, devices
+from f5bench.core.settings.sampling import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES
 from f5bench.model import checkpoint, flow, mel, solvers
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.backbone import Given
@@ -32,7 +32,7 @@ def test_a_batch_of_unequal_lengths_equals_one_at_a_time(variant, tmp_path):
 @pytest.mark.parametrize("variant", ["v0", "e2"])
 @pytest.mark.parametrize(("precision", "bound"), [("fp16", 0.005), ("bf16", 0.03), ("int8", 0.08)])
 def test_lower_precisions_stay_near_fp32_and_keep_its_state(variant, precision, bound, tmp_path):
-    if precision == "int8" and not hardware.cpu_has("avx2"):
+    if precision == "int8" and not devices.cpu_has("avx2"):
         pytest.skip("int8 needs AVX2")
     lowered = speak(variant, tmp_path, [[0, 1]], precision)
     assert lowered.dtype == torch.float32
@@ -68,7 +68,7 @@ def test_numerics_revision(tmp_path):
 def test_each_solver_has_its_order(solver, order):
     def error(steps):
         end = solvers.integrate(
-            lambda x, t: 3 * x, torch.ones((), dtype=torch.float64), Sampling(steps, 0, solver=solver)
+            lambda x, t: 3 * x, torch.ones((), dtype=torch.float64), Sampling(nfe=steps, sway=0, solver=solver)
         )
         return abs(end.item() - math.exp(3))
 
@@ -77,7 +77,7 @@ def test_each_solver_has_its_order(solver, order):
 
 @given(st.integers(1, 128), st.floats(-1, MAX_SWAY - 1e-3), st.sampled_from(list(SOLVER_STAGES)))
 def test_the_grid_rises_from_0_to_1(nfe, sway, solver):
-    sampling = Sampling(nfe, sway, solver=solver)
+    sampling = Sampling(nfe=nfe, sway=sway, solver=solver)
     grid = torch.tensor(sampling.grid).tolist()
     assert (grid[0], grid[-1], len(grid)) == (0, 1, nfe + 1)
     assert all(earlier < later for earlier, later in pairwise(grid))
@@ -85,8 +85,8 @@ def test_the_grid_rises_from_0_to_1(nfe, sway, solver):
 
 
 def test_the_pruned_grid_is_used_only_when_asked_for():
-    assert Sampling(16, sway=0).grid == [step / 16 for step in range(17)]
-    assert all(len(Sampling(nfe, schedule="epss").grid) == nfe + 1 for nfe in EPSS_POINTS)
+    assert Sampling(nfe=16, sway=0).grid == [step / 16 for step in range(17)]
+    assert all(len(Sampling(nfe=nfe, schedule="epss").grid) == nfe + 1 for nfe in EPSS_POINTS)
 
 
 @pytest.mark.parametrize(

@@ -6,20 +6,19 @@ import json
 import pytest
 import torch
 
-from f5bench import audio
-from f5bench.core import Sampling
+from f5bench.core import Sampling, audio
 from f5bench.model import checkpoint, flow, layouts, mel, script, text
 from f5bench.model.arch import ARCHITECTURES, MelSpec
 from f5bench.model.backbone import Given
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.testsets import lists
 from tests.golden import inputs
-from tests.support import FACTS, GOLDEN, UPSTREAM_VARIANTS, relative_error, tiny_card
+from tests.support import FACTS, GOLDEN, UPSTREAM_VARIANTS, relative_error, tiny_checkpoint
 
 
 def sampled(variant, language, folder, **sampling):
-    card = tiny_card(variant, folder)
-    model = Synthesiser(checkpoint.load(card).network, card.vocabulary, torch.device("cpu"))
+    info = tiny_checkpoint(variant, folder)
+    model = Synthesiser(checkpoint.load(info).network, info.vocabulary, torch.device("cpu"))
     prompt_text, target = inputs.TEXTS[language]
     item = model.utterance(model.prompt(audio.read(inputs.PROMPT), prompt_text), target)
     noise = torch.randn(item.frames, 100, generator=torch.Generator().manual_seed(inputs.SAMPLING["seed"]))
@@ -51,7 +50,7 @@ def test_the_recordings_tell_v0_from_v1():
 @pytest.mark.parametrize("dropped", ["nothing", "speech", "all"])
 @pytest.mark.parametrize("variant", UPSTREAM_VARIANTS)
 def test_loss_and_gradients(variant, dropped, tmp_path):
-    network = checkpoint.load(tiny_card(variant, tmp_path)).network
+    network = checkpoint.load(tiny_checkpoint(variant, tmp_path)).network
     frames, ids, hidden, noise, times = inputs.training_batch()
     clips = Given(frames, torch.tensor([40, 40]), ids + 1, torch.tensor([dropped != "all"] * 2))
     loss = flow.loss(network, clips, hidden, torch.tensor([dropped == "nothing"] * 2), noise, times)

@@ -4,9 +4,10 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from f5bench.core import Result, Sampling
+from f5bench.core import Sampling
 from f5bench.metrics import wer
-from f5bench.report import figures
+from f5bench.results import figures
+from f5bench.results.records import Result
 
 TEXT = "The quick brown fox jumps over the lazy dog again today."
 JUDGES = {

@@ -5,13 +5,13 @@ import pytest
 
 from f5bench.cli import main
 from f5bench.core import InputError, Sampling
-from f5bench.report import results, standings
+from f5bench.results import leaderboard, stored
 from tests.report.made_up import JUDGES, result, spoken_by, with_failures
 
 
 def gate(a, b, *options):
     for folder, scored in {"a": a, "b": b}.items():
-        results.save(scored if isinstance(scored, list) else [scored], Path(folder), None)
+        stored.save(scored if isinstance(scored, list) else [scored], Path(folder), None)
     return main(["compare", "a", "b", "--gate", *options])
 
 
@@ -62,7 +62,7 @@ def test_a_users_metric_passes_only_on_evidence(cli):
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), None])
 def test_a_score_that_is_no_number_is_refused(value):
     with pytest.raises(InputError, match="Clicks has no value for case-1"):
-        standings.boards([own_metric("b", [0, value])])
+        leaderboard.boards([own_metric("b", [0, value])])
 
 
 def test_no_results_do_not_pass(cli):
@@ -79,7 +79,7 @@ def test_voices_are_fixed_by_the_option_or_by_both_results(cli):
 
 
 def test_a_comparison_says_what_moved_and_what_differs(cli):
-    worse = result(sampling=Sampling(8), sim=0.5, precision="int8")
+    worse = result(sampling=Sampling(nfe=8), sim=0.5, precision="int8")
     worse.rows[7]["wer"] = 3.0
     gate(result(), worse)
     [found] = cli.json("compare", "a", "b")
@@ -93,7 +93,7 @@ def test_a_comparison_says_what_moved_and_what_differs(cli):
 def test_any_stored_result_can_be_picked(cli):
     old, new = (result("model", update=update, cases=20) for update in (100, 200))
     for scored in (result("first", cases=10, testset={"digest": "1"}), result("first", cases=20), old, new):
-        results.save([scored], Path("out"), None)
+        stored.save([scored], Path("out"), None)
 
     def compared(*picks):
         [found] = cli.json("compare", "out", "out", *picks)
@@ -107,7 +107,10 @@ def test_any_stored_result_can_be_picked(cli):
 
 
 def test_sweeps_are_paired_by_setting_or_picked(cli):
-    sweep = [result(kind="ground-truth"), *(result("m", Sampling(nfe, seed=seed)) for nfe in (4, 8) for seed in (0, 1))]
+    sweep = [
+        result(kind="ground-truth"),
+        *(result("m", Sampling(nfe=nfe, seed=seed)) for nfe in (4, 8) for seed in (0, 1)),
+    ]
     assert gate(sweep, sweep) == 0
     assert {(found["a"], found["b"]) for found in cli.json("compare", "a", "b")} == {("m nfe 4",) * 2, ("m nfe 8",) * 2}
     assert len(cli.json("compare", "a", "b", "--pick-a", "m nfe 8", "--pick-b", "m nfe 4")) == 1

@@ -11,12 +11,13 @@ from PIL import Image
 
 from f5bench import report
 from f5bench.core import Sampling
-from f5bench.report import cheapest, exports, markdown, notes, plots, published, standings, tables
+from f5bench.report import cheapest, exports, markdown, notes, plots, published, tables
+from f5bench.results import leaderboard
 from tests.report.made_up import JUDGES, result, spoken_by, with_failures
 
 
 def board_of(*results, times=()):
-    [board] = standings.boards(results, times)
+    [board] = leaderboard.boards(results, times)
     return board
 
 
@@ -37,7 +38,7 @@ def test_seeds_are_pooled_and_references_are_not_ranked():
 
 def test_other_judges_or_lists_never_share_a_ranking():
     other_judge = replace(result("b"), judges=JUDGES | {"sim": {"judge": "other", "higher_is_better": True}})
-    boards = standings.boards([result("a"), other_judge, result("c", testset={"digest": "1"})])
+    boards = leaderboard.boards([result("a"), other_judge, result("c", testset={"digest": "1"})])
     assert len({board.name for board in boards}) == 3
 
 
@@ -67,7 +68,9 @@ def test_published_figures_stand_only_beside_the_same_measurement():
 
 def test_the_cheapest_setting_is_named_only_if_it_is_shown():
     def verdict(cases, *sims):
-        sweep = [result(sampling=Sampling(4 << at), slips=0.05, sim=sim, cases=cases) for at, sim in enumerate(sims)]
+        sweep = [
+            result(sampling=Sampling(nfe=4 << at), slips=0.05, sim=sim, cases=cases) for at, sim in enumerate(sims)
+        ]
         return cheapest.verdicts(board_of(*sweep))[1]
 
     assert verdict(900, 0.5, 0.598, 0.6) == "f5: nfe 8 is the cheapest setting that is shown to be within the margins."
@@ -76,7 +79,7 @@ def test_the_cheapest_setting_is_named_only_if_it_is_shown():
 
 
 def test_a_setting_with_a_failed_clip_is_never_the_cheapest():
-    cheap, dear = (result(sampling=Sampling(nfe), slips=0, cases=2000) for nfe in (4, 8))
+    cheap, dear = (result(sampling=Sampling(nfe=nfe), slips=0, cases=2000) for nfe in (4, 8))
     assert "nfe 4 is the cheapest" in cheapest.verdicts(board_of(cheap, dear))[1]
     assert "nfe 8 is the cheapest" in cheapest.verdicts(board_of(with_failures(cheap, "missing"), dear))[1]
 
@@ -132,7 +135,7 @@ def test_an_engine_may_be_timed_without_a_sampler(sweep, tmp_path):
     engines = [result(name, kind="python", cases=20) for name in "ab"]
     for at, engine in enumerate(engines, 1):
         engine.summary["rtf"] = at / 4
-    scored = [*engines, *(result(sampling=Sampling(nfe), cases=20) for nfe in sweep)]
+    scored = [*engines, *(result(sampling=Sampling(nfe=nfe), cases=20) for nfe in sweep)]
     [board] = report.write(scored, tmp_path, tmp_path, None)
     header, *rows = tables.main(board)
     assert {row[0]: row[header.index("Throughput RTF")] for row in rows}["b"] == "0.5"
@@ -141,7 +144,7 @@ def test_an_engine_may_be_timed_without_a_sampler(sweep, tmp_path):
 
 
 def test_a_users_picture_is_never_replaced_or_removed(tmp_path):
-    boards = standings.boards([result(sampling=Sampling(nfe), cases=20) for nfe in (4, 8)])
+    boards = leaderboard.boards([result(sampling=Sampling(nfe=nfe), cases=20) for nfe in (4, 8)])
     mine, copy = tmp_path / "plots/librispeech_pc-nfe.png", tmp_path / "plots/best-speed.png"
     mine.parent.mkdir()
     Image.new("RGB", (2, 2)).save(mine)
@@ -155,7 +158,7 @@ def test_a_users_picture_is_never_replaced_or_removed(tmp_path):
 
 
 def test_plots_follow_the_sweep(tmp_path):
-    run = [result(f"run@{update}", Sampling(nfe), update=update, cases=20) for update in (5, 10) for nfe in (4, 8)]
+    run = [result(f"run@{update}", Sampling(nfe=nfe), update=update, cases=20) for update in (5, 10) for nfe in (4, 8)]
     report.write(run, tmp_path, tmp_path, None)
     linked = re.findall(r"\((plots/.*)\)", (tmp_path / "leaderboard.md").read_text())
     assert [name.rpartition("-")[2] for name in linked] == ["nfe.png", "speed.png", "updates.png"]
@@ -169,7 +172,7 @@ def test_plots_follow_the_sweep(tmp_path):
     "text", ["=cmd()", "</script><script>alert(1)</script>", "a | b", r"\input{x} $\bad$", '@x,\n"']
 )
 def test_names_and_transcripts_stay_text(text, tmp_path):
-    scored = [result(text, Sampling(nfe), cases=4) for nfe in (4, 8)]
+    scored = [result(text, Sampling(nfe=nfe), cases=4) for nfe in (4, 8)]
     scored[0].rows[0].update(transcript=text, text=text, wer=1.0)
     report.write(scored, tmp_path, tmp_path, text)
     with (

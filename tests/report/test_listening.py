@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 from f5bench import report, testsets
-from f5bench.report import results
+from f5bench.results import stored
 from tests.report.made_up import ERRORS, JUDGES, TEXT
 
 CASES = testsets.mini(None).cases[:3]
@@ -12,7 +12,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
     models = ("--model", "resynthesis", "--model", nano)
     cli("eval", "--testset", "mini", "--limit", 3, "--metrics", "sim", *models, "--nfe", 1, "--out", "the out#1")
-    scored = results.load(Path("the out#1"))
+    scored = stored.load(Path("the out#1"))
     for result in scored:
         result.judges["wer"] = JUDGES["wer"]
         for row, errors in zip(result.rows, [ERRORS[0], ERRORS[0], ERRORS[1]], strict=True):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from f5bench.report import figures, plots
+from f5bench.report import plots
+from f5bench.results import figures
 from f5bench.stats import gate, intervals, paired
 from f5bench.stats.intervals import Statistic, estimate
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from f5bench import language
-from f5bench.core import InputError
+from f5bench.core import InputError, languages
 
 ENGLISH = ["The morning train was late again, so we walked to the village.", "She closed the gate behind her."]
 MANDARIN = ["今天早上的火车又晚点了。", "我们只好走路去村里。"]
@@ -11,7 +10,7 @@ GERMAN = "Der Zug fährt heute später, weil es über Nacht geschneit hat."
 
 
 def of(*texts):
-    return language.of_list({f"row{index}": text for index, text in enumerate(texts)})
+    return languages.of_list({f"row{index}": text for index, text in enumerate(texts)})
 
 
 @pytest.mark.parametrize(
@@ -31,8 +30,8 @@ def of(*texts):
     ],
 )
 def test_one_text(code, name, text):
-    assert of(text) == language.identify([text]) == code
-    assert language.name(code) == name
+    assert of(text) == languages.identify([text]) == code
+    assert languages.name(code) == name
 
 
 def test_names_and_borrowed_phrases_do_not_mix_a_list():
@@ -76,6 +75,6 @@ def test_every_text_of_librispeech_pc_is_english(real_data):
 
 @pytest.mark.parametrize("code", ["english", "EN", "zz", "zh-cn"])
 def test_an_unknown_code_is_refused(code):
-    language.check_code("de")
+    languages.check_code("de")
     with pytest.raises(InputError, match="ISO 639-1"):
-        language.check_code(code)
+        languages.check_code(code)

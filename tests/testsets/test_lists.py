@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f5bench import testsets
-from f5bench.config.evaluation import Cases
 from f5bench.core import InputError
+from f5bench.core.settings.evaluation import TestSetSpec
 from f5bench.testsets import lists, named
 from tests.support import write_tone
 
@@ -29,7 +29,7 @@ def read(folder, text):
 
 def load(folder, *rows, **options):
     (folder / "list.lst").write_text("\n".join(rows))
-    return testsets.load(Cases(str(folder / "list.lst"), **options))
+    return testsets.load(TestSetSpec(str(folder / "list.lst"), **options))
 
 
 @given(
@@ -189,7 +189,7 @@ def test_every_bad_prompt_is_found_at_once(tmp_path):
 def test_the_language_is_that_of_the_whole_list(tmp_path):
     german = ["a|Hotel", "b|Der Zug fährt heute später, weil es über Nacht geschneit hat."]
     assert load(tmp_path, *german, limit=1).language == "de"
-    assert testsets.language(Cases(str(tmp_path / "list.lst"), limit=1)) == "de"
+    assert testsets.language(TestSetSpec(str(tmp_path / "list.lst"), limit=1)) == "de"
     mixed = ["a|请打开wifi", "b|Open it"]
     assert load(tmp_path, *mixed, lang="zh").language == "zh"
     with pytest.raises(InputError, match=r"(?s)list.lst: .*give --lang.*b \(English\)"):
@@ -204,15 +204,15 @@ def test_digits_alone_are_in_the_language_of_their_prompt(tmp_path):
 
 
 def test_a_named_set_has_its_own_language():
-    assert testsets.language(Cases("mini", lang="en")) == "en"
+    assert testsets.language(TestSetSpec("mini", lang="en")) == "en"
     with pytest.raises(InputError, match="mini is in English"):
-        testsets.language(Cases("mini", lang="zh"))
+        testsets.language(TestSetSpec("mini", lang="zh"))
 
 
 def test_mini_is_complete_only_when_whole():
-    whole = testsets.load(Cases("mini"))
+    whole = testsets.load(TestSetSpec("mini"))
     assert (len(whole.cases), whole.complete, whole.synthetic) == (24, True, True)
-    assert not testsets.load(Cases("mini", limit=23)).complete
+    assert not testsets.load(TestSetSpec("mini", limit=23)).complete
 
 
 def test_only_the_published_rows_are_librispeech_pc(real_data, tmp_path):

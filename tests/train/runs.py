@@ -5,11 +5,11 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from f5bench.model import card
+from f5bench.model import catalog
 
 
 def last_weights(folder):
-    return load_file(card.checkpoints(folder)[-1])
+    return load_file(catalog.checkpoints(folder)[-1])
 
 
 def logged(folder, name):

@@ -9,8 +9,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from f5bench import hardware, store, weights
-from f5bench.core import InputError
+from f5bench.core import InputError, devices, store, weights
 from f5bench.model import flow
 from f5bench.train import manifest
 from f5bench.train.saves import Saves
@@ -184,9 +183,9 @@ def test_a_users_own_file_is_never_overwritten(name, cli, train):
 
 
 def test_a_machine_whose_gpu_is_unusable_is_refused(cli, train, monkeypatch):
-    monkeypatch.setattr(hardware, "choose", Mock(side_effect=InputError("the GPU is unusable")))
+    monkeypatch.setattr(devices, "choose", Mock(side_effect=InputError("the GPU is unusable")))
     assert "the GPU is unusable" in cli.error(*train, "--updates", 1)
-    hardware.choose.assert_called_once_with("auto")
+    devices.choose.assert_called_once_with("auto")
 
 
 def test_bad_input_in_one_of_two_processes_gives_one_message(cli, train):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench import store, testsets
-from f5bench.config.training import Corpus
-from f5bench.core import InputError
+from f5bench import testsets
+from f5bench.core import InputError, store
+from f5bench.core.settings.training import Corpus
 from f5bench.model.text import LETTERS, Vocabulary
 from f5bench.train import corpora, prepare
 from f5bench.train.manifest import Manifest

@@ -13,15 +13,23 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench import store, weights
-from f5bench.config.training import Training
-from f5bench.core import InputError
-from f5bench.model import card, checkpoint, flow, layouts
+from f5bench.core import InputError, store, weights
+from f5bench.core.settings.training import Training
+from f5bench.model import catalog, checkpoint, flow, layouts
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.train.batches import Plan
 from f5bench.train.muon import orthogonalise
 from f5bench.train.saves import Saves
-from tests.support import TEXTS, TINY, VOCABULARY, released, tiny_card, two_processes, upstream_weights, write_corpus
+from tests.support import (
+    TEXTS,
+    TINY,
+    VOCABULARY,
+    released,
+    tiny_checkpoint,
+    two_processes,
+    upstream_weights,
+    write_corpus,
+)
 from tests.train.runs import last_weights, logged
 
 
@@ -86,7 +94,7 @@ def test_resuming_and_starting_from_weights_are_different(cli, train):
     assert "--resume" in cli.error(*train, "--updates", 6)
     assert "differs in lr" in cli.error(*train, "--updates", 6, "--resume", "--lr", 0.1)
     cli(*train, "--updates", 2, "--init", "run", "--out", "second")
-    assert card.find(card.checkpoints("second")[-1]).update == 2
+    assert catalog.find(catalog.checkpoints("second")[-1]).update == 2
     assert logged("second", "lr")[0] == 1e-3
 
 
@@ -159,7 +167,7 @@ def test_a_run_starts_from_an_upstream_training_checkpoint(kind, cli, tmp_path, 
     data = write_corpus(tmp_path / "corpus", for_model="model_last.pt", arch="F5TTS_v1_Small")
     start = ("--init", "model_last.pt", "--arch", "F5TTS_v1_Small", "--init-weights", kind)
     cli("train", "--data", data, *start, "--updates", 1, "--lr", 1e-4, "--sample-nfe", 0, "--out", "run")
-    trained = card.find("run", weights="live")
+    trained = catalog.find("run", weights="live")
     found = layouts.to_upstream(checkpoint.load(trained).network.state_dict(), TINY["v1"])
     moves = [(found[name][: len(tensor)] - tensor).abs().max() for name, tensor in sets[kind].items()]
     assert max(moves) == pytest.approx(1e-4, rel=0.1)  # Adam's first step is as long as the learning rate
@@ -168,13 +176,13 @@ def test_a_run_starts_from_an_upstream_training_checkpoint(kind, cli, tmp_path, 
 
 @pytest.mark.parametrize("variant", ["v1", "e2", "mmdit"])
 def test_a_grown_vocabulary_grows_the_embedding(variant, cli, train, tmp_path):
-    network = checkpoint.load(tiny_card(variant, tmp_path)).network
+    network = checkpoint.load(tiny_checkpoint(variant, tmp_path)).network
     checkpoint.save(Path("start.safetensors"), {"ema": network}, VOCABULARY)
     options = ("--init", "start.safetensors", "--updates", 1, "--lr", 1e-9, "--batch-samples", 2, "--recompute")
     assert "tokeniser" in cli.error(*train, *options)
     cli(*train, *options, "--data", write_corpus(tmp_path / "new", ["a ß", "a Z"], for_model="start.safetensors"))
     grown = last_weights("run")["live.text.embedding.weight"]
-    assert card.find(card.checkpoints("run")[-1]).vocabulary.tokens == (*VOCABULARY.tokens, "Z", "ß")
+    assert catalog.find(catalog.checkpoints("run")[-1]).vocabulary.tokens == (*VOCABULARY.tokens, "Z", "ß")
     torch.testing.assert_close(grown[:-2], network.text.embedding.weight.detach())
 
 

@@ -1,0 +1,197 @@
+"""The table of commands, with the options that only the command line has."""
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass
+from pathlib import Path
+
+from f5bench.core.settings.base import Settings, setting
+from f5bench.core.settings.evaluation import (
+    CaseOptions,
+    CheckpointOptions,
+    ClaimOption,
+    DeviceOption,
+    EvalOptions,
+    JudgeChoice,
+    ModelOptions,
+    ModelsOption,
+    ProtocolOption,
+    TestSetOption,
+    Timing,
+)
+from f5bench.core.settings.sampling import Sweep
+from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
+from f5bench.core.settings.training import Corpus, Training
+
+
+@dataclass(frozen=True)
+class JsonOption(Settings):
+    """Output"""
+
+    json: bool = setting(False, "Print JSON, and nothing else.")
+
+
+@dataclass(frozen=True)
+class FolderOption(Settings):
+    """Output"""
+
+    out: Path = setting(MISSING, "The folder that holds the results, the prepared corpus or the training run.")
+
+
+@dataclass(frozen=True)
+class ProfileOption(Settings):
+    """Pipeline"""
+
+    params: Path | None = setting(None, "Take every setting from the profile in this file, as DVC's stages do.")
+
+
+@dataclass(frozen=True)
+class StageOptions(ProfileOption):
+    """Pipeline"""
+
+    name: str | None = setting(None, "With --params: only this system, or this model to train.")
+
+
+@dataclass(frozen=True)
+class Init(Settings):
+    folder: Path = setting(Path(), "Where to write the pipeline.")
+
+
+@dataclass(frozen=True)
+class Train(Settings):
+    """Training"""
+
+    data: Path = setting(MISSING, "The folder that `f5bench prepare --corpus` wrote.")
+    resume: bool = setting(False, "Continue the run in --out, or start it if there is none.")
+
+
+@dataclass(frozen=True)
+class Remove(FolderOption):
+    label: str = setting(MISSING, "A system's name on the leaderboard, or one of its rows, such as 'f5_nano nfe 16'.")
+
+
+@dataclass(frozen=True)
+class Compare(ClaimOption):
+    """Comparison"""
+
+    a: Path = setting(MISSING, "The --out folder of the baseline.")
+    b: Path = setting(MISSING, "The --out folder of the candidate.")
+    pick_a: str | None = setting(None, "Which result of A, such as 'f5_nano nfe 16'. By default, the latest.")
+    pick_b: str | None = setting(None, "Which result of B.")
+    gate: bool = setting(False, "Exit with 1 unless B is shown to be no worse than A, within the margins.")
+    margin: str | None = setting(None, "The losses that the gate allows, such as wer=1,sim=0.01. WER is in points.")
+
+
+@dataclass(frozen=True)
+class Wer(ProtocolOption):
+    file: Path = setting(MISSING, "A JSONL file whose rows have lang, reference and hypothesis.")
+
+
+@dataclass(frozen=True)
+class Checkpoint(CheckpointOptions):
+    model: str = setting(MISSING, "A checkpoint, or a model's name. `info` also takes an architecture.")
+
+
+@dataclass(frozen=True)
+class Export(Checkpoint):
+    out: Path = setting(MISSING, "The folder for model.safetensors and vocab.txt.")
+
+
+@dataclass(frozen=True)
+class Budget(Settings):
+    """Epochs"""
+
+    updates: int | None = setting(None, "With --hours or --data: say how many epochs this many updates are.")
+    hours: float | None = setting(None, "The length of the corpus, in hours.")
+    data: Path | None = setting(None, "The folder that `f5bench prepare --corpus` wrote.")
+    batch_frames: int = setting(307_200, "Mel frames in one update, over all processes. The default is the paper's.")
+
+
+@dataclass(frozen=True)
+class Voices(Settings):
+    """Voices"""
+
+    ref_audio: Path | None = setting(None, "A clip of the voice to clone. This voice is then called main.")
+    ref_text: str | None = setting(None, "What that clip says. By default it is transcribed.")
+    config: Path | None = setting(None, "One of upstream's TOML files, which may name several voices.")
+
+
+@dataclass(frozen=True)
+class Say(Settings):
+    """Speech"""
+
+    out: Path = setting(MISSING, "The .wav file to write.")
+    text: str | None = setting(None, "The text to say. [name] changes the voice.")
+    text_file: Path | None = setting(None, "A file that holds the text, in place of --text.")
+    voice: str | None = setting(None, "ljspeech (the default), john, cori, or a voice of --config.")
+    seconds: float | None = setting(None, "Make the speech last this many seconds.")
+    cross_fade: float = setting(CROSS_FADE, "The overlap between the pieces of a long text, in seconds.")
+    remove_silence: bool = setting(False, "Shorten every pause to half a second.")
+    spectrogram: Path | None = setting(None, "Also draw the speech in this .png file.")
+
+
+@dataclass(frozen=True)
+class Edit(Settings):
+    """Editing"""
+
+    recording: Path = setting(MISSING, "The recording to edit. It may last up to 40 s.")
+    out: Path = setting(MISSING, "The .wav, .flac or .aiff file to write.")
+    new_text: str = setting(MISSING, "All that the recording should say.")
+    text: str | None = setting(None, "What the recording says now. By default it is transcribed.")
+    spans: str | None = setting(
+        None,
+        "The seconds to replace, such as 1.2-1.6,3-3.5. Write 1.2-1.6=0.8 to fix the new length. By default they "
+        "are found by aligning the text, which works for English.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address(Settings):
+    """Server"""
+
+    host: str = setting("127.0.0.1", "The address to listen on.")
+    port: int = setting(MISSING, "The port. By default it is 8000 for serve, and 7860 for ui.", limits=(0, 65535))
+
+
+@dataclass(frozen=True)
+class Page(JudgeChoice, DeviceOption, ModelOptions):
+    """Model"""
+
+    model: Sequence[str] = setting((), "Offer this checkpoint beside the named models.", repeated=True)
+    lang: str | None = setting(None, "The code of the texts' language, such as en. By default it is identified.")
+
+
+@dataclass(frozen=True)
+class Command:
+    summary: str
+    options: tuple[type[Settings], ...]
+    positional: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()  # fields of `options` that this command has no use for
+
+
+COMMANDS = {
+    "eval": Command("Synthesise a test set, score it, and write the leaderboard.", (EvalOptions, JsonOption)),
+    "doctor": Command("Try all that an evaluation needs, and say what it will cost.", (EvalOptions, ProfileOption)),
+    "compare": Command("Give the paired difference between two results.", (Compare, JsonOption), ("a", "b")),
+    "remove": Command("Take a result off a folder's leaderboard.", (Remove,), ("label",)),
+    "init": Command("Write the DVC pipeline into a folder.", (Init,), ("folder",)),
+    "prepare": Command(
+        "Check a test set, or index a training corpus.",
+        (TestSetOption, CaseOptions, Corpus, FolderOption, StageOptions),
+    ),
+    "download": Command("Fetch the published files that an evaluation needs.", (EvalOptions, ProfileOption)),
+    "synth": Command("Synthesise a test set.", (EvalOptions, StageOptions)),
+    "score": Command("Judge the clips that synth made.", (EvalOptions, JsonOption, ProfileOption)),
+    "report": Command("Write the leaderboard of stored results.", (FolderOption, JsonOption, ProfileOption)),
+    "rtf": Command(
+        "Measure the latency of one utterance.",
+        (ModelsOption, ModelOptions, DeviceOption, Sweep, Timing, JsonOption, StageOptions),
+    ),
+    "wer": Command("Score transcripts that you already have.", (Wer, JsonOption), ("file",)),
+    "say": Command("Say a text of any length.", (Say, Voices, SpeakerOptions)),
+    "edit": Command("Replace words in a recording.", (Edit, SpeakerOptions), ("recording",), ("speed",)),
+    "serve": Command("Stream speech through OpenAI's speech API.", (Address, Voices, SpeakerOptions)),
+    "ui": Command("Open a page to compare models by ear, to edit and to fine-tune.", (Address, Page)),
+    "train": Command("Train or fine-tune a model.", (Train, Training, FolderOption, StageOptions)),
+    "info": Command("Show a model's parameters, FLOPs and file layout.", (Checkpoint, Budget, JsonOption), ("model",)),
+    "export": Command("Write a checkpoint in upstream's layout.", (Export,), ("model", "out")),
+}

@@ -1,0 +1,121 @@
+"""`report`, `remove` and `compare`: the commands that read stored results."""
+
+import logging
+import math
+from collections.abc import Sequence
+
+from f5bench import report
+from f5bench.cli import profile
+from f5bench.cli.commands import Compare, FolderOption, Remove
+from f5bench.cli.output import print_json, print_table
+from f5bench.cli.parsing import Call
+from f5bench.core import InputError, Json, check_name, store, workers
+from f5bench.report import notes, published, tables
+from f5bench.results import comparison, leaderboard, stored
+from f5bench.results.records import Result
+
+log = logging.getLogger(__name__)
+
+_VERDICTS = {"a": "A is better", "b": "B is better", None: "cannot tell"}
+
+
+def show(call: Call, scored: Sequence[Result], boards: Sequence[leaderboard.Board], times: Sequence[Json] = ()) -> None:
+    """Print the leaderboards, or with `--json` the results that were asked for."""
+    if workers.is_first() and call.wants_json:
+        print_json(stored.table(scored, times))
+    elif workers.is_first():
+        for board in boards:
+            print_table(tables.main(board), notes.caveats(board))
+            if beside := published.table(board):
+                print_table(beside)
+
+
+def report_command(call: Call) -> None:
+    pipeline = profile.of_call(call)
+    out = pipeline.folder if pipeline else call.read(FolderOption).out
+    scored, command = stored.load(out), stored.command(out)
+    with store.locked(out):
+        if pipeline is None:
+            return show(call, scored, report.write_folder(scored, out, command))
+        files = [file for file in map(pipeline.latency_file, pipeline.systems) if file.exists()]
+        times = [row for file in files for row in store.read_json(file)["rows"]]
+        return show(call, scored, report.write(scored, out, pipeline.reports, command, times), times)
+
+
+def remove_command(call: Call) -> None:
+    asked = call.read(Remove)
+    out, latest = asked.out, stored.load(asked.out)
+    with store.locked(out):
+        report.check_writable(out)
+        entries = [entry for board in leaderboard.boards(stored.on_the_board(latest, out)) for entry in board.entries]
+        check_name("result", asked.label, dict.fromkeys(name for e in entries for name in (e.first.system, e.label)))
+        unwanted = [entry for entry in entries if asked.label in (entry.first.system, entry.label)]
+        stored.remove([result for entry in unwanted for result in entry.results], out)
+        show(call, [], report.write_folder(stored.load(out), out, None))
+    log.info("Removed %s. The clips stay in %s", ", ".join(dict.fromkeys(e.label for e in unwanted)), out / "audio")
+
+
+def _margins(text: str) -> dict[str, float]:
+    try:
+        margins = {name.strip().lower(): float(size) for name, size in (part.split("=") for part in text.split(","))}
+    except ValueError as error:
+        raise InputError(f"--margin is written as wer=1,sim=0.01, not {text!r}") from error
+    if not all(0 <= size < math.inf for size in margins.values()):
+        raise InputError(f"a margin is a number from 0 up, unlike {text!r}")
+    return margins
+
+
+def _show(found: Json, *, gate: bool) -> None:
+    scores = [
+        ["Metric", f"A: {found['a']}", f"B: {found['b']}", "B minus A", "", *["Most loss", "Margin", "Gate"] * gate]
+    ]
+    moved = [["Moved most", "Metric", "A", "B", "Text"]]
+    for name, metric in found["metrics"].items():
+        shown = f"{{:.{tables.digits(name)}f}}".format
+        difference = tables.score({key.replace("difference", name): value for key, value in metric.items()}, name)
+        held = [
+            tables.plain(metric["most_loss"]),
+            f"{metric['margin']:g}",
+            "passed" if metric["passed"] else "failed",
+        ] * gate
+        scores.append(
+            [name.upper(), shown(metric["a"]), shown(metric["b"]), difference, _VERDICTS[metric["better"]], *held]
+        )
+        moved += [
+            [row["id"], name.upper(), shown(row["a"]), shown(row["b"]), row["text"][:60]] for row in metric["moved"]
+        ]
+    remarks = [
+        f"The scores are paired on {found['utterances']} utterances of {found['testset']}, with 95% intervals.",
+        notes.claim(found["resampled"], found["speakers"]),
+    ]
+    if not found["complete"]:
+        remarks.append("This is not the whole of a published list.")
+    remarks += [
+        f"{side.upper()} lacks {count} of its clips, and each counts as a failure."
+        for side, count in found["missing"].items()
+        if count
+    ]
+    if gate:
+        remarks.append("The most loss allows for rare failures that a sample can miss. It falls with more data.")
+        verdict = "passed the gate" if found["passed"] else "failed the gate"
+        remarks.append(f"B {verdict}{', which allows no failed clip' * bool(found['missing']['b'])}.")
+    print_table(scores, remarks)
+    changes = [[place, *(str(value)[:40] for value in sides.values())] for place, sides in found["provenance"].items()]
+    for table in (moved, [["Differs in", "A", "B"], *changes]):
+        if len(table) > 1:
+            print_table(table, justify="left")
+
+
+def compare_command(call: Call) -> int:
+    asked = call.read(Compare)
+    margins = {} if asked.margin is None else _margins(asked.margin)
+    pairs = comparison.pairs(asked.a, asked.b, asked.pick_a, asked.pick_b)
+    if asked.gate and (lacking := [a.label for a, _ in pairs if a.missing]):
+        raise InputError(f"A, {lacking[0]}, lacks clips, so it would let a worse system through the gate")
+    compared = [comparison.compare(a, b, margins, fixed_voices=asked.fixed_voices) for a, b in pairs]
+    if call.wants_json:
+        print_json(compared)
+    else:
+        for found in compared:
+            _show(found, gate=asked.gate)
+    return int(asked.gate and not all(found["passed"] for found in compared))

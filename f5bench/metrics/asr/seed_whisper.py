@@ -1,0 +1,55 @@
+"""Recognition as seed-tts-eval does it: transformers' Whisper in fp32, greedy, on the first 30 s."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import scipy.signal
+import torch
+from numpy.typing import NDArray
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from f5bench.core import InputError, Json, audio, devices
+from f5bench.metrics.asr.files import check_language
+from f5bench.metrics.listener import RATE_HZ, in_batches, judging, place
+
+_BATCH = 8  # clips
+
+
+def _samples(path: Path) -> NDArray[np.floating]:
+    clip = audio.read(path)
+    length = len(clip.samples) * RATE_HZ // clip.rate
+    if clip.rate == RATE_HZ or not length:
+        return clip.samples[:length]
+    return scipy.signal.resample(clip.samples.astype(np.float64), length)
+
+
+class Recogniser:
+    def __init__(self, folder: Path, language: str, device: str) -> None:
+        self.device = devices.device(device)
+        try:
+            self.processor = WhisperProcessor.from_pretrained(folder)
+            with judging():
+                self.network, report = WhisperForConditionalGeneration.from_pretrained(
+                    folder, dtype=torch.float32, output_loading_info=True
+                )
+        except Exception as error:  # transformers, tokenizers and safetensors share no narrower class
+            raise InputError(f"{folder} cannot be loaded as a Whisper model: {error}") from error
+        if report["missing_keys"]:
+            raise InputError(f"{folder} lacks weights, such as {min(report['missing_keys'])}")
+        multilingual = getattr(self.network.generation_config, "is_multilingual", True)
+        check_language(folder, language, multilingual=multilingual)
+        self._task = {"language": language, "task": "transcribe"} if multilingual else {}
+        place(self.network, str(self.device), folder)
+
+    def transcribe(self, clips: Sequence[Path]) -> list[Json]:
+        """Every clip is padded to 30 s in any case, so a batch hears what single clips would."""
+        return in_batches(clips, _samples, self._transcribe, _BATCH)
+
+    def _transcribe(self, waves: list[NDArray[np.floating]]) -> list[Json]:
+        inputs = self.processor(waves, sampling_rate=RATE_HZ, return_tensors="pt", return_attention_mask=True)
+        with judging():
+            tokens = self.network.generate(**inputs.to(self.device), **self._task, force_unique_generate_call=True)
+        texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
+        most = self.processor.feature_extractor.n_samples
+        return [{"text": text.strip(), "truncated": len(wave) > most} for text, wave in zip(texts, waves, strict=True)]

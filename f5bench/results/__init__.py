@@ -1,0 +1,1 @@
+"""Stored results, and the leaderboards and comparisons that follow from them. Runs no model and renders nothing."""
