@@ -58,8 +58,8 @@ class Voices:
         # Another microphone or room adds a smooth curve to the log spectrum.
         order, band = torch.arange(1, 9)[:, None], torch.arange(BANDS)
         mel = mel + 0.3 * torch.randn(BATCH, 1, 8) @ (torch.cos(torch.pi * order * band / BANDS) / order)
-        hidden = (band - torch.randint(BANDS, (BATCH, 1, 1))).abs() < torch.randint(5, (BATCH, 1, 1))
-        return torch.where(hidden, mel.mean((1, 2), keepdim=True), mel), speakers * len(SPEEDS) + speeds
+        masked = (band - torch.randint(BANDS, (BATCH, 1, 1))).abs() < torch.randint(5, (BATCH, 1, 1))
+        return torch.where(masked, mel.mean((1, 2), keepdim=True), mel), speakers * len(SPEEDS) + speeds
 
 
 @torch.no_grad()

@@ -19,7 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 from f5bench.core import audio, store
 from f5bench.model import checkpoint, mel
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.model.durations import PAUSE_ID, SPACE_ID, Durations
+from f5bench.model.durations import PAUSE_ID, SPACE_ID, DurationPredictor
 from f5bench.model.text import LETTERS, Vocabulary, letters
 from f5bench.train import manifest
 from recipes import librispeech
@@ -43,7 +43,9 @@ def padded(batch: list[Utterance]) -> tuple[Tensor, Tensor, Tensor]:
     return pad_sequence(mels, True), torch.tensor([len(item) for item in mels]), pad_sequence(ids, True)
 
 
-def fit(model: Durations, batches: list[list[Utterance]], updates: int, rate: float, *, flat_start: bool) -> None:
+def fit(
+    model: DurationPredictor, batches: list[list[Utterance]], updates: int, rate: float, *, flat_start: bool
+) -> None:
     """A flat start gives each letter one sound whatever its neighbours, and holds the path near the diagonal."""
     model.encoder.blocks.requires_grad_(not flat_start)
     optimiser = torch.optim.AdamW(model.parameters(), rate, betas=(0.9, 0.98), fused=True)
@@ -59,7 +61,7 @@ def fit(model: Durations, batches: list[list[Utterance]], updates: int, rate: fl
             print(f"update {update}: loss {loss.item():.2f}", flush=True)
 
 
-def mark_pauses(model: Durations, batches: list[list[Utterance]]) -> list[tuple[Utterance, Tensor]]:
+def mark_pauses(model: DurationPredictor, batches: list[list[Utterance]]) -> list[tuple[Utterance, Tensor]]:
     """Turn long spaces into pauses, and return each utterance with its tokens' seconds."""
     timed = []
     for batch in batches:

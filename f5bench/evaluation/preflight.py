@@ -12,7 +12,7 @@ from f5bench.core import Case, InputError, Sampling, refuse, store, workers
 from f5bench.evaluation.scoring import Scorer
 from f5bench.evaluation.synthesis import Run
 from f5bench.metrics.base import BaseMetric
-from f5bench.model.script import CHARACTERS_A_SECOND
+from f5bench.model.prompting import CHARACTERS_PER_SECOND
 
 LONG_WORK = 100  # clips; for fewer, the trials that predict the time would be a large part of it
 _BYTES_A_SECOND = 48_000  # 16 bits at 24 kHz
@@ -71,7 +71,7 @@ def _checks(
 
 def _disk(runs: Sequence[Run], folder: Path) -> tuple[str, float]:
     texts = [case.text for run in runs if run.system.makes_audio for batch in run.pending for case in batch]
-    needed = sum(len(text.encode()) / CHARACTERS_A_SECOND * _BYTES_A_SECOND + _BYTES_A_CLIP for text in texts)
+    needed = sum(len(text.encode()) / CHARACTERS_PER_SECOND * _BYTES_A_SECOND + _BYTES_A_CLIP for text in texts)
     free = shutil.disk_usage(next(path for path in (folder, *folder.resolve().parents) if path.exists())).free
     finding = f"{len(texts)} new clips need about {needed / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free"
     if needed > free:

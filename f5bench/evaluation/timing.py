@@ -13,7 +13,7 @@ from f5bench.core import Audio, Json, Sampling, audio, devices, download, store
 from f5bench.core.settings.evaluation import Evaluation, Timing
 from f5bench.inference.speaker import Speaker
 from f5bench.inference.voices import Voice
-from f5bench.model.script import CHARACTERS_A_SECOND
+from f5bench.model.prompting import CHARACTERS_PER_SECOND
 from f5bench.systems.flow import FlowSystem
 
 STAGES = ("text", "solve", "vocoder")
@@ -27,7 +27,7 @@ def material(timing: Timing) -> tuple[Audio, str, str]:
     voice = audio.read(case.prompt)
 
     def stretched(text: str | None, seconds: float) -> str:
-        return (f"{text} " * 100)[: int(seconds * CHARACTERS_A_SECOND)]
+        return (f"{text} " * 100)[: int(seconds * CHARACTERS_PER_SECOND)]
 
     clip = Audio(np.resize(voice.samples, int(timing.prompt_seconds * voice.rate)), voice.rate)
     return clip, stretched(case.prompt_text, timing.prompt_seconds), stretched(case.text, timing.seconds)

@@ -18,7 +18,7 @@ from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
 from f5bench.inference import passages, sound, spelling, voices
 from f5bench.inference.transcriber import Transcriber
 from f5bench.inference.voices import Voice
-from f5bench.model.script import CHARACTERS_A_SECOND
+from f5bench.model.prompting import CHARACTERS_PER_SECOND
 from f5bench.systems.flow import FlowSystem
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class Speaker:
 
     def _most_bytes(self, voice: Voice, speed: float) -> int:
         if self.system.info.arch.durations:
-            return max(round(_TIMED_SECONDS * CHARACTERS_A_SECOND * speed), 30)
+            return max(round(_TIMED_SECONDS * CHARACTERS_PER_SECOND * speed), 30)
         return max(
             round(len(voice.text.encode()) / voice.clip.seconds * (_TOTAL_SECONDS - voice.clip.seconds) * speed), 12
         )

@@ -48,5 +48,5 @@ def read(path: Path, text: str | None, hear: Callable[[Audio], str], speed: floa
         raise InputError(f"the text of the reference {path} is far too long for its {clip.seconds:.1f} s")
     passages.check(text, name=f"the text of the reference {path}")
     # Without a stop, the model would run the reference's last word into the first new one. The rule is that of
-    # upstream's inference. `script.tokens` puts a space after ".", and none after "。".
+    # upstream's inference. `prompting.tokens` puts a space after ".", and none after "。".
     return Voice(clip, text if text.endswith((".", "。")) else f"{text}.", speed)

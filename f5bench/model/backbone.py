@@ -12,14 +12,14 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
 from f5bench.model.arch import Architecture
-from f5bench.model.durations import Durations, lay
+from f5bench.model.durations import DurationPredictor, length_regulator
 from f5bench.model.kernels import Mask
-from f5bench.model.layers import ConvPositions, Rotary, TimeEmbedding, within
+from f5bench.model.layers import ConvPositions, Rotary, TimeEmbedding, lengths_to_mask
 from f5bench.model.text_encoder import FILLER, TextEncoder
 
 
 @dataclass(frozen=True)
-class Given:
+class Conditioning:
     """What the network is told about a padded batch."""
 
     mel: Tensor  # (batch, frame, band); zero where the speech is unknown or withheld
@@ -29,7 +29,7 @@ class Given:
     durations: Tensor | None = None  # (batch, token), for an architecture that has them
 
     @classmethod
-    def of(cls, mels: Sequence[Tensor], ids: Sequence[Tensor], durations: Sequence[Tensor] = ()) -> "Given":
+    def collate(cls, mels: Sequence[Tensor], ids: Sequence[Tensor], durations: Sequence[Tensor] = ()) -> "Conditioning":
         """Pad single items into a batch."""
         return cls(
             mel=pad_sequence(list(mels), batch_first=True),
@@ -39,17 +39,17 @@ class Given:
             durations=pad_sequence(list(durations), batch_first=True) if durations else None,
         )
 
-    def to(self, device: torch.device) -> "Given":
-        return Given(**{name: value.to(device) for name, value in vars(self).items() if value is not None})
+    def to(self, device: torch.device) -> "Conditioning":
+        return Conditioning(**{name: value.to(device) for name, value in vars(self).items() if value is not None})
 
 
 @dataclass(frozen=True)
 class Context:
-    """A `Given`, encoded."""
+    """A `Conditioning`, encoded."""
 
-    offset: Tensor  # its share of the input projection
-    valid: Tensor | None  # None when nothing is padding
-    turns: Tensor
+    cond_embed: Tensor  # its share of the input projection
+    frame_mask: Tensor | None  # None when nothing is padding
+    freqs_cis: Tensor
     mask: Mask  # for attention, over all that the blocks see: the frames, and any time or text beside them
     text: Tensor | None = None  # for a backbone that keeps text apart from frames
 
@@ -64,7 +64,7 @@ class Backbone(nn.Module):
         self.time = TimeEmbedding(arch.width)
         positions = arch.text_blocks > 0 and not arch.durations
         self.text = TextEncoder(vocabulary_size, arch.text_width, arch.text_blocks, positions=positions)
-        self.durations = Durations(vocabulary_size) if arch.durations else None
+        self.durations = DurationPredictor(vocabulary_size) if arch.durations else None
         self.input = nn.Linear(2 * arch.mel.bands + arch.text_width * text_in_frames, arch.width)
         self.positions = ConvPositions(arch.width)
         self.rotary = Rotary(arch)
@@ -74,30 +74,30 @@ class Backbone(nn.Module):
         """One row for each time."""
         raise NotImplementedError
 
-    def context(self, given: Given) -> Context:
-        size = given.mel.shape[1]
-        return self._context(given, torch.cat([given.mel, self._text_frames(given)], -1), self.rotary.turns(size))
+    def context(self, cond: Conditioning) -> Context:
+        size = cond.mel.shape[1]
+        return self._context(cond, torch.cat([cond.mel, self._text_frames(cond)], -1), self.rotary.freqs_cis(size))
 
-    def _context(self, given: Given, known: Tensor, turns: Tensor) -> Context:
-        valid = within(given.frames, known.shape[1])
-        offset = F.linear(known, self.input.weight[:, self.arch.mel.bands :], self.input.bias).float()
-        mask = None if valid.all() else valid
-        return Context(offset, mask, turns, mask)
+    def _context(self, cond: Conditioning, known: Tensor, freqs_cis: Tensor) -> Context:
+        frame_mask = lengths_to_mask(cond.frames, known.shape[1])
+        cond_embed = F.linear(known, self.input.weight[:, self.arch.mel.bands :], self.input.bias).float()
+        mask = None if frame_mask.all() else frame_mask
+        return Context(cond_embed, mask, freqs_cis, mask)
 
-    def _text_frames(self, given: Given) -> Tensor:
-        size = given.mel.shape[1]
-        if given.durations is not None:
-            tokens = self.text(given.ids, given.ids != FILLER)
-            return lay(tokens, given.durations, size) * given.has_text[:, None, None]
-        valid = within(given.frames, size)
-        ids = F.pad(given.ids, (0, size - given.ids.shape[1]), value=FILLER) * valid
+    def _text_frames(self, cond: Conditioning) -> Tensor:
+        size = cond.mel.shape[1]
+        if cond.durations is not None:
+            tokens = self.text(cond.ids, cond.ids != FILLER)
+            return length_regulator(tokens, cond.durations, size) * cond.has_text[:, None, None]
+        frame_mask = lengths_to_mask(cond.frames, size)
+        ids = F.pad(cond.ids, (0, size - cond.ids.shape[1]), value=FILLER) * frame_mask
         # The filler mask follows the real text even where the text is withheld.
-        return self.text(ids * given.has_text[:, None], valid, ids != FILLER if self.arch.mask_filler else None)
+        return self.text(ids * cond.has_text[:, None], frame_mask, ids != FILLER if self.arch.mask_filler else None)
 
     def _embed(self, x: Tensor, context: Context) -> Tensor:
-        return self.positions(F.linear(x, self.input.weight[:, : x.shape[-1]]) + context.offset, context.valid)
+        return self.positions(F.linear(x, self.input.weight[:, : x.shape[-1]]) + context.cond_embed, context.frame_mask)
 
-    def _through(self, block: nn.Module, *arguments: Any) -> Any:
+    def _run_block(self, block: nn.Module, *arguments: Any) -> Any:
         if self.recompute and self.training:
             return checkpoint(block, *arguments, use_reentrant=False)
         return block(*arguments)

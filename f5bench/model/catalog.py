@@ -54,7 +54,7 @@ def _header(path: Path) -> Json | None:
     return header
 
 
-def _kind(path: Path, asked: str | None, *, ours: bool) -> str:
+def _weights_kind(path: Path, asked: str | None, *, ours: bool) -> str:
     """The weights that are used are always recorded: those asked for, or else the EMA where the file has one."""
 
     def look() -> str:
@@ -62,10 +62,10 @@ def _kind(path: Path, asked: str | None, *, ours: bool) -> str:
 
         return " ".join(layouts.read(path, ours=ours).sets)
 
-    held = store.remembered("weights", [store.digest(path)], look).split()
-    if not held or asked not in (None, *held):
-        raise InputError(f"{path} holds no {asked or 'model'} weights, only: {', '.join(held) or 'none'}")
-    return asked or held[0]
+    available = store.remembered("weights", [store.digest(path)], look).split()
+    if not available or asked not in (None, *available):
+        raise InputError(f"{path} holds no {asked or 'model'} weights, only: {', '.join(available) or 'none'}")
+    return asked or available[0]
 
 
 def _vocabulary(vocab: Path, checkpoint: Path) -> Vocabulary:
@@ -123,7 +123,7 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
             path,
             own,
             Vocabulary(header["vocabulary"]),
-            _kind(path, weights, ours=True),
+            _weights_kind(path, weights, ours=True),
             ours=True,
             update=header["update"],
         )
@@ -143,4 +143,6 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
         )
     beside = path.with_name("vocab.txt")
     vocab = vocab or (beside if beside.is_file() else download.fetch_file("vocab"))
-    return CheckpointInfo(path, stated, _vocabulary(vocab, path), _kind(path, weights, ours=False), published=known)
+    return CheckpointInfo(
+        path, stated, _vocabulary(vocab, path), _weights_kind(path, weights, ours=False), published=known
+    )

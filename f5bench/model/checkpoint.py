@@ -23,7 +23,7 @@ _UPSTREAM_EMBEDDING = "text_embed.text_embed.weight"
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     network: Backbone
     layout: str
 
@@ -32,7 +32,7 @@ def build(arch: Architecture, vocabulary_size: int) -> Backbone:
     return BACKBONES[arch.backbone](arch, vocabulary_size)
 
 
-def load(info: CheckpointInfo) -> Loaded:
+def load(info: CheckpointInfo) -> LoadedModel:
     """The network in fp32 on the CPU."""
     stored = layouts.read(info.path, ours=info.ours)
     with torch.device("meta"):
@@ -49,7 +49,7 @@ def load(info: CheckpointInfo) -> Loaded:
     weights.check(found, wanted, info.path)
     tensors = found if info.ours else layouts.from_upstream(found, list(expected), info.arch)
     network.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-    return Loaded(network.eval(), stored.layout)
+    return LoadedModel(network.eval(), stored.layout)
 
 
 def _write(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from f5bench.core import InputError
 
 # A block's work before and after attention. All blocks, lengths and batch sizes share the code that they compile to.
-_HALVES = ("begin", "finish")
-_MOST_VARIANTS = 256  # of architecture and precision, in one process
+_HALVES = ("before_attention", "after_attention")
+_MAX_VARIANTS = 256  # of architecture and precision, in one process
 
 Step = Callable[[Tensor, Tensor], Tensor]
 
@@ -22,19 +22,19 @@ class CompileError(InputError):
 
 
 @contextmanager
-def fused(network: nn.Module) -> Iterator[None]:
+def compiled(network: nn.Module) -> Iterator[None]:
     """Inside this, `network` runs compiled. PyTorch keeps the code for later calls, and on disk for later commands."""
     from torch import _dynamo
     from torch.fx.experimental import _config as shapes
 
     halves = [(block, name) for block in network.modules() for name in _HALVES if hasattr(block, name)]
     methods = {getattr(type(block), name) for block, name in halves}
-    compiled = {method: torch.compile(method, dynamic=True, fullgraph=True) for method in methods}
+    functions = {method: torch.compile(method, dynamic=True, fullgraph=True) for method in methods}
     for block, name in halves:
-        setattr(block, name, MethodType(compiled[getattr(type(block), name)], block))
+        setattr(block, name, MethodType(functions[getattr(type(block), name)], block))
     try:
         # Or a length that happened to equal the width would be taken always to do so.
-        with _dynamo.config.patch(recompile_limit=_MOST_VARIANTS), shapes.patch(use_duck_shape=False):  # type: ignore[attr-defined]
+        with _dynamo.config.patch(recompile_limit=_MAX_VARIANTS), shapes.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             yield
     except _dynamo.exc.TorchDynamoException as error:
         cause = " ".join(str(error).split())[:200]
@@ -50,7 +50,7 @@ def side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device, priority=-1)
 
 
-class Replayed:
+class GraphedStep:
     """A step on a GPU, recorded as a CUDA graph at the shapes of `inputs`. Each call replays it."""
 
     def __init__(self, step: Step, *inputs: Tensor) -> None:
@@ -65,8 +65,8 @@ class Replayed:
                 self._output = step(*self._inputs)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        for kept, tensor in zip(self._inputs, inputs, strict=True):
-            kept.copy_(tensor)
+        for static, tensor in zip(self._inputs, inputs, strict=True):
+            static.copy_(tensor)
         with torch.cuda.device(self._output.device):
             self._graph.replay()
         return self._output.clone()

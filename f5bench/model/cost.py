@@ -6,7 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from f5bench.model import checkpoint
 from f5bench.model.arch import HEAD_SIZE, Architecture
 from f5bench.model.backbone import Context
-from f5bench.model.script import CHARACTERS_A_SECOND
+from f5bench.model.prompting import CHARACTERS_PER_SECOND
 
 
 def parameters(arch: Architecture, vocabulary_size: int) -> int:
@@ -16,12 +16,12 @@ def parameters(arch: Architecture, vocabulary_size: int) -> int:
 
 def evaluation_flops(arch: Architecture, seconds: float) -> int:
     """Of the products in one pass over `seconds` of frames. A guided step takes two such passes."""
-    frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * CHARACTERS_A_SECOND)
+    frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * CHARACTERS_PER_SECOND)
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)
         text = torch.empty(1, tokens, arch.width)
-        turns = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, 2)
-        context = Context(torch.empty(1, frames, arch.width), None, turns, None, text)
+        freqs_cis = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, 2)
+        context = Context(torch.empty(1, frames, arch.width), None, freqs_cis, None, text)
         modulation = network.modulation(torch.empty(1))
         with FlopCounterMode(display=False) as counter:
             network(torch.empty(1, frames, arch.mel.bands), modulation, context)

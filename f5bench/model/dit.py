@@ -8,25 +8,25 @@ from f5bench.model.backbone import Backbone, Context
 from f5bench.model.kernels import Mask, attend
 from f5bench.model.layers import Attention, FeedForward, Modulation, modulated_norm
 
-BLOCK_PARTS = 6  # shift, scale and gate, for attention and then for the feed-forward layer
+BLOCK_MODULATIONS = 6  # shift, scale and gate, for attention and then for the feed-forward layer
 
 
 class Block(nn.Module):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
-        self.modulation = Modulation(arch.width, BLOCK_PARTS)
+        self.modulation = Modulation(arch.width, BLOCK_MODULATIONS)
         self.attention = Attention(arch.width)
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
-    def forward(self, x: Tensor, parts: Tensor, turns: Tensor, mask: Mask) -> Tensor:
-        return self.finish(x, attend(self.begin(x, parts, turns), mask), parts)
+    def forward(self, x: Tensor, modulation: Tensor, freqs_cis: Tensor, mask: Mask) -> Tensor:
+        return self.after_attention(x, attend(self.before_attention(x, modulation, freqs_cis), mask), modulation)
 
-    def begin(self, x: Tensor, parts: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
-        return self.attention.project(modulated_norm(x, parts[:, 0], parts[:, 1]), turns)
+    def before_attention(self, x: Tensor, modulation: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
+        return self.attention.project(modulated_norm(x, modulation[:, 0], modulation[:, 1]), freqs_cis)
 
-    def finish(self, x: Tensor, heard: Tensor, parts: Tensor) -> Tensor:
-        _, _, gate, shift, scale, ff_gate = parts.unbind(1)
-        x = torch.addcmul(x, gate, self.attention(heard))
+    def after_attention(self, x: Tensor, attn_output: Tensor, modulation: Tensor) -> Tensor:
+        _, _, gate, shift, scale, ff_gate = modulation.unbind(1)
+        x = torch.addcmul(x, gate, self.attention(attn_output))
         return torch.addcmul(x, ff_gate, self.ff(modulated_norm(x, shift, scale)))
 
 
@@ -55,6 +55,6 @@ class DiT(ModulatedBackbone):
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         x = self._embed(x, context)
-        for block, parts in zip(self.blocks, modulation[:, 2:].split(BLOCK_PARTS, 1), strict=True):
-            x = self._through(block, x, parts, context.turns, context.mask)
+        for block, mod in zip(self.blocks, modulation[:, 2:].split(BLOCK_MODULATIONS, 1), strict=True):
+            x = self._run_block(block, x, mod, context.freqs_cis, context.mask)
         return self._velocity(x, modulation)

@@ -11,19 +11,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import create_dct
 
-from f5bench.model.layers import within
+from f5bench.model.layers import lengths_to_mask
 from f5bench.model.text import LETTERS, PAUSE
 from f5bench.model.text_encoder import FILLER, TextEncoder
 
 SPACE_ID, PAUSE_ID = (LETTERS.index(token) + 1 for token in (" ", PAUSE))
-TICKS = 2  # alignment steps in one frame; a token takes at least one
+STEPS_PER_FRAME = 2  # alignment steps in one frame; a token takes at least one
 _CEPSTRA = 14
 _FEATURES = 3 * _CEPSTRA
 _WIDTH = 96
-_SILENCE_PACE = 10  # silence must be learnt as fast as the letters' sounds, or the letters beside a pause take it over
+_SILENCE_LR_SCALE = (
+    10  # silence must be learnt as fast as the letters' sounds, or the letters beside a pause take it over
+)
 
 
-def lay(tokens: Tensor, durations: Tensor, frames: int) -> Tensor:
+def length_regulator(tokens: Tensor, durations: Tensor, frames: int) -> Tensor:
     """Repeat encoded tokens along the frames. A frame that several tokens share gets their weighted mean."""
     ends = durations.cumsum(-1)[:, None]
     frame = torch.arange(frames, device=tokens.device)[:, None]
@@ -31,22 +33,22 @@ def lay(tokens: Tensor, durations: Tensor, frames: int) -> Tensor:
     return overlap.clamp(min=0) @ tokens
 
 
-def best_path(scores: Tensor, ticks: Tensor, tokens: Tensor) -> Tensor:
+def monotonic_alignment_search(scores: Tensor, steps: Tensor, tokens: Tensor) -> Tensor:
     """(batch, tick): the token at each tick, on the monotonic path through `scores` that has the highest sum."""
     table = scores.detach().transpose(0, 1).cpu().numpy()
     batch, size = table.shape[1:]
     total = np.full((batch, size + 1), -np.inf, np.float32)  # column 0 stands for "before the first token"
     total[:, 1] = table[0, :, 0]
     entered = np.zeros(table.shape, bool)
-    for tick in range(1, len(table)):
-        np.greater(total[:, :-1], total[:, 1:], out=entered[tick])
-        total[:, 1:] = np.maximum(total[:, :-1], total[:, 1:]) + table[tick]
-    entered &= (np.arange(len(table))[:, None] < ticks.cpu().numpy())[..., None]
+    for step in range(1, len(table)):
+        np.greater(total[:, :-1], total[:, 1:], out=entered[step])
+        total[:, 1:] = np.maximum(total[:, :-1], total[:, 1:]) + table[step]
+    entered &= (np.arange(len(table))[:, None] < steps.cpu().numpy())[..., None]
     path = np.empty((batch, len(table)), np.int64)
     token, items = tokens.cpu().numpy() - 1, np.arange(batch)
-    for tick in reversed(range(len(table))):
-        path[:, tick] = token
-        token = token - entered[tick, items, token]
+    for step in reversed(range(len(table))):
+        path[:, step] = token
+        token = token - entered[step, items, token]
     return torch.from_numpy(path).to(scores.device)
 
 
@@ -54,14 +56,14 @@ def cepstra(mel: Tensor, frames: Tensor) -> Tensor:
     """(batch, tick, feature): each clip's cepstra less their mean, with first and second differences."""
     last = torch.minimum(torch.arange(mel.shape[1], device=mel.device), frames[:, None] - 1)
     x = mel.take_along_dim(last[..., None], 1) @ create_dct(_CEPSTRA, mel.shape[-1], "ortho").to(mel.device)
-    x = x - (x * within(frames, x.shape[1])[..., None]).sum(1, keepdim=True) / frames[:, None, None]
+    x = x - (x * lengths_to_mask(frames, x.shape[1])[..., None]).sum(1, keepdim=True) / frames[:, None, None]
     x = x.mT * (torch.arange(1, _CEPSTRA + 1, device=mel.device)[:, None] / 6)  # to about unit variance
-    x = F.interpolate(x, scale_factor=TICKS, mode="linear")
+    x = F.interpolate(x, scale_factor=STEPS_PER_FRAME, mode="linear")
     wide = F.pad(x, (2, 2), mode="replicate")
     return torch.cat([x, wide[..., 3:-1] - wide[..., 1:-3], wide[..., 4:] - 2 * x + wide[..., :-4]], 1).mT
 
 
-class Durations(nn.Module):
+class DurationPredictor(nn.Module):
     """For each token in its context: a Gaussian over cepstra, and an expected duration."""
 
     def __init__(self, vocabulary_size: int) -> None:
@@ -73,13 +75,15 @@ class Durations(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         """Expected durations in frames, zero for padding."""
-        valid = ids != FILLER
-        return self.length(self.encoder(ids, valid))[..., 0].exp() * valid
+        mask = ids != FILLER
+        return self.length(self.encoder(ids, mask))[..., 0].exp() * mask
 
     def scores(self, mel: Tensor, frames: Tensor, ids: Tensor) -> Tensor:
         """(batch, tick, token): log-likelihoods. Pauses and spaces may be silence, or a sound of their own."""
         sounds = self.sound(self.encoder(ids, ids != FILLER))
-        mean, log_precision = torch.cat([_SILENCE_PACE * self.silence.expand(len(ids), 1, -1), sounds], 1).chunk(2, -1)
+        mean, log_precision = torch.cat([_SILENCE_LR_SCALE * self.silence.expand(len(ids), 1, -1), sounds], 1).chunk(
+            2, -1
+        )
         log_precision = log_precision.clamp(max=4)
         precision = log_precision.exp()
         x = cepstra(mel, frames)
@@ -99,39 +103,43 @@ class Durations(nn.Module):
 
         `diagonal` draws the path toward an even spread, for a module that has not learnt any sounds yet.
         """
-        real = ids != FILLER
-        counts, ticks = real.sum(-1), frames * TICKS
+        token_mask = ids != FILLER
+        counts, steps = token_mask.sum(-1), frames * STEPS_PER_FRAME
         scores = self.scores(mel, frames, ids)
         search = scores.detach()
         if diagonal:
-            place = torch.arange(scores.shape[1], device=mel.device)[:, None] * (counts / ticks)[:, None, None]
-            search = search - diagonal * (place - torch.arange(ids.shape[1], device=mel.device)).square()
-        path = best_path(search, ticks, counts)
-        heard = within(ticks, path.shape[1])
-        found = torch.zeros(ids.shape, device=mel.device).scatter_add_(1, path, heard / TICKS)
-        found = torch.where((counts > ticks)[:, None], real * (frames / counts)[:, None], found)  # no path fits
-        ratio = found[real] / self(ids)[real]
+            position = torch.arange(scores.shape[1], device=mel.device)[:, None] * (counts / steps)[:, None, None]
+            search = search - diagonal * (position - torch.arange(ids.shape[1], device=mel.device)).square()
+        path = monotonic_alignment_search(search, steps, counts)
+        step_mask = lengths_to_mask(steps, path.shape[1])
+        durations = torch.zeros(ids.shape, device=mel.device).scatter_add_(1, path, step_mask / STEPS_PER_FRAME)
+        durations = torch.where(
+            (counts > steps)[:, None], token_mask * (frames / counts)[:, None], durations
+        )  # no path fits
+        ratio = durations[token_mask] / self(ids)[token_mask]
         deviance = (ratio - ratio.log() - 1).mean()  # least where the prediction is the mean
-        return 3 * deviance - scores.gather(2, path[..., None])[..., 0][heard].mean(), found
+        return 3 * deviance - scores.gather(2, path[..., None])[..., 0][step_mask].mean(), durations
 
     @torch.no_grad()
     def align(self, mel: Tensor, frames: Tensor, ids: Tensor) -> Tensor:
         return self.loss(mel, frames, ids)[1]
 
     @torch.no_grad()
-    def around(self, mel: Tensor, hidden: Tensor, ids: Tensor) -> Tensor:
-        """Durations for one clip of which some frames are `hidden`.
+    def infill_durations(self, mel: Tensor, infill_mask: Tensor, ids: Tensor) -> Tensor:
+        """Durations for one clip of which some frames are `infill_mask`.
 
         Any token fits a hidden frame, so the known frames decide which tokens are left for each gap. Those share it
         as their predicted durations do.
         """
-        frames, free = ids.new_tensor([len(mel)]), hidden.repeat_interleave(TICKS)
-        scores = self.scores(torch.where(hidden[:, None], mel[~hidden].mean(0), mel)[None], frames, ids[None])
-        path = best_path(scores.masked_fill(free[:, None], 0), frames * TICKS, ids.new_tensor([len(ids)]))[0]
-        found, expected = torch.bincount(path[~free], minlength=len(ids)) / TICKS, self(ids[None])[0]
-        edges = F.pad(free.int(), (1, 1)).diff().nonzero().view(-1, 2).tolist()
+        frames, masked = ids.new_tensor([len(mel)]), infill_mask.repeat_interleave(STEPS_PER_FRAME)
+        scores = self.scores(torch.where(infill_mask[:, None], mel[~infill_mask].mean(0), mel)[None], frames, ids[None])
+        path = monotonic_alignment_search(
+            scores.masked_fill(masked[:, None], 0), frames * STEPS_PER_FRAME, ids.new_tensor([len(ids)])
+        )[0]
+        durations, expected = torch.bincount(path[~masked], minlength=len(ids)) / STEPS_PER_FRAME, self(ids[None])[0]
+        edges = F.pad(masked.int(), (1, 1)).diff().nonzero().view(-1, 2).tolist()
         for start, end in edges:
             inside = slice(int(path[start]), int(path[end - 1]) + 1)
-            wanted = (expected[inside] - found[inside]).clamp(min=0.1)
-            found[inside] += wanted / wanted.sum() * (end - start) / TICKS
-        return found
+            wanted = (expected[inside] - durations[inside]).clamp(min=0.1)
+            durations[inside] += wanted / wanted.sum() * (end - start) / STEPS_PER_FRAME
+        return durations

@@ -17,23 +17,23 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from f5bench.core import devices
 
 # Without instructions for a half type, PyTorch multiplies in it ten times slower than in fp32.
-WIDENED = (torch.bfloat16,) * (not devices.has_bf16()) + (torch.float16,) * (not devices.has_fp16())
+UPCAST_DTYPES = (torch.bfloat16,) * (not devices.has_bf16()) + (torch.float16,) * (not devices.has_fp16())
 # MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. oneDNN uses it.
 ONEDNN_FP32 = devices.cpu_has("avx512_f") and devices.cpu_has("sse4a")
 _GELU = math.sqrt(8 / math.pi)
 # Not cuDNN's attention, which recent GPUs prefer: it builds a plan for each new shape, and each batch has a new shape.
-_WITHOUT_PLANS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def _sampling_on_cpu(x: Tensor) -> bool:
     return x.is_cpu and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
 
 
-def product(multiply: Callable[..., Tensor], x: Tensor, *others: Tensor | None, **options: Any) -> Tensor:
+def upcast_call(function: Callable[..., Tensor], x: Tensor, *others: Tensor | None, **options: Any) -> Tensor:
     """A half type's instructions sum in fp32 and round once, so fp32 instructions can stand in for them."""
-    if x.is_cpu and x.dtype in WIDENED:
-        return multiply(*(part if part is None else part.float() for part in (x, *others)), **options).to(x.dtype)
-    return multiply(x, *others, **options)
+    if x.is_cpu and x.dtype in UPCAST_DTYPES:
+        return function(*(part if part is None else part.float() for part in (x, *others)), **options).to(x.dtype)
+    return function(x, *others, **options)
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -43,7 +43,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return product(_linear, x.to(weight.dtype), weight, bias)
+    return upcast_call(_linear, x.to(weight.dtype), weight, bias)
 
 
 @dataclass(frozen=True)
@@ -53,18 +53,18 @@ class Packing:
     Each item's padding stays where it is, as a sequence of its own. So a batch padded on the right needs no copy.
     """
 
-    bounds: Tensor  # where each sequence starts, and where the last one ends
+    cu_seqlens: Tensor  # where each sequence starts, and where the last one ends
     order: tuple[Tensor, Tensor] | None  # indices that move padding to the end of its item, and that move it back
 
     @classmethod
-    def of(cls, mask: Tensor) -> "Packing":
+    def from_mask(cls, mask: Tensor) -> "Packing":
         """`mask` is (batch, position), and false for padding."""
         device, mask = mask.device, mask.cpu()
         starts = torch.arange(len(mask) + 1) * mask.shape[1]
-        bounds = torch.cat([starts, starts[:-1] + mask.sum(1)]).unique().to(device, torch.int32)
+        cu_seqlens = torch.cat([starts, starts[:-1] + mask.sum(1)]).unique().to(device, torch.int32)
         order = ((~mask).argsort(dim=1, stable=True) + starts[:-1, None]).flatten()
         in_place = torch.equal(order, torch.arange(len(order)))
-        return cls(bounds, None if in_place else (order.to(device), order.argsort().to(device)))
+        return cls(cu_seqlens, None if in_place else (order.to(device), order.argsort().to(device)))
 
     def attend(self, qkv: tuple[Tensor, ...]) -> Tensor:
         from torch.nn.attention import varlen  # it loads PyTorch's compiler, which takes seconds
@@ -72,7 +72,9 @@ class Packing:
         batch, size = qkv[0].shape[:2]
         query, key, value = (part.flatten(0, 1)[self.order[0] if self.order else ...] for part in qkv)
         # A window as wide as the longest sequence hides nothing, but it keeps PyTorch from choosing cuDNN.
-        output = varlen.varlen_attn(query, key, value, self.bounds, self.bounds, size, size, window_size=(size, size))
+        output = varlen.varlen_attn(
+            query, key, value, self.cu_seqlens, self.cu_seqlens, size, size, window_size=(size, size)
+        )
         assert isinstance(output, Tensor)
         return output[self.order[1] if self.order else ...].reshape(batch, size, -1)
 
@@ -88,8 +90,8 @@ def attend(qkv: tuple[Tensor, ...], mask: Mask) -> Tensor:
     if isinstance(mask, Packing):
         return mask.attend(qkv)
     keys = None if mask is None else mask[:, None, None]
-    with sdpa_kernel(_WITHOUT_PLANS) if qkv[0].is_cuda else nullcontext():
-        output = product(F.scaled_dot_product_attention, *(part.transpose(1, 2) for part in qkv), attn_mask=keys)
+    with sdpa_kernel(_SDPA_BACKENDS) if qkv[0].is_cuda else nullcontext():
+        output = upcast_call(F.scaled_dot_product_attention, *(part.transpose(1, 2) for part in qkv), attn_mask=keys)
     return output.transpose(1, 2).flatten(2)
 
 

@@ -17,7 +17,7 @@ with warnings.catch_warnings():
 __all__ = ["RMSNorm"]
 
 
-def within(lengths: Tensor, size: int) -> Tensor:
+def lengths_to_mask(lengths: Tensor, size: int) -> Tensor:
     """(batch, size): true where a position is no padding."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
 
@@ -29,7 +29,7 @@ def modulated_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=1e-6), 1 + scale)
 
 
-class Product(nn.Linear):
+class Linear(nn.Linear):
     """A linear layer whose weights may be held at a lower precision than the state that it reads."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -48,10 +48,10 @@ class Dropout(nn.Dropout):
 
 
 class Modulation(nn.Linear):
-    """From the time's embedding to `parts` shifts, scales and gates: (times, parts, 1, channel). Starts at zero."""
+    """From the time embedding to `count` shifts, scales and gates: (times, count, 1, channel). It starts at zero."""
 
-    def __init__(self, width: int, parts: int) -> None:
-        super().__init__(width, parts * width)
+    def __init__(self, width: int, count: int) -> None:
+        super().__init__(width, count * width)
         nn.init.zeros_(self.weight)
         nn.init.zeros_(self.bias)
 
@@ -60,15 +60,17 @@ class Modulation(nn.Linear):
 
 
 class TimeEmbedding(nn.Module):
-    WAVES = 128
+    FREQUENCIES = 128
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.up = nn.Linear(2 * self.WAVES, width)
+        self.up = nn.Linear(2 * self.FREQUENCIES, width)
         self.down = nn.Linear(width, width)
 
     def forward(self, times: Tensor) -> Tensor:
-        rates = torch.exp(torch.arange(self.WAVES, device=times.device) * -(math.log(10_000) / (self.WAVES - 1)))
+        rates = torch.exp(
+            torch.arange(self.FREQUENCIES, device=times.device) * -(math.log(10_000) / (self.FREQUENCIES - 1))
+        )
         angles = 1000 * times[:, None] * rates
         return self.down(F.silu(self.up(torch.cat([angles.sin(), angles.cos()], -1)))).float()
 
@@ -80,10 +82,10 @@ class ConvPositions(nn.Module):
         super().__init__()
         self.convs = nn.ModuleList(nn.Conv1d(width, width, 31, padding=15, groups=16) for _ in range(2))
 
-    def forward(self, x: Tensor, valid: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None) -> Tensor:
         y = x
         for conv in self.convs:
-            y = F.mish(convolve(conv, y if valid is None else y * valid[..., None]))
+            y = F.mish(convolve(conv, y if mask is None else y * mask[..., None]))
         return x + y
 
 
@@ -92,26 +94,24 @@ def convolve(conv: nn.Module, x: Tensor) -> Tensor:
     assert isinstance(conv, nn.Conv1d)
     image = x.to(conv.weight.dtype)[:, None].permute(0, 3, 1, 2)
     options = {"padding": (0, conv.kernel_size[0] // 2), "groups": conv.groups}
-    return kernels.product(F.conv2d, image, conv.weight[:, :, None], conv.bias, **options)[:, :, 0].mT
+    return kernels.upcast_call(F.conv2d, image, conv.weight[:, :, None], conv.bias, **options)[:, :, 0].mT
 
 
 class Rotary(RotaryEmbedding):  # type: ignore[misc]
     def __init__(self, arch: Architecture) -> None:
         super().__init__(HEAD_SIZE)
-        self.turning_heads = arch.rotary_heads or arch.heads
+        self.rope_heads = arch.rotary_heads or arch.heads
 
-    def turns(self, length: int) -> Tensor:
+    def freqs_cis(self, length: int) -> Tensor:
         """(position, 1, turning heads, pair, 2): cosines and sines, of fp32 angles at every precision."""
         angles = self.forward_from_seq_len(length)[0].reshape(length, 1, 1, HEAD_SIZE)[..., ::2]
-        return torch.view_as_real(torch.polar(torch.ones_like(angles), angles)).expand(
-            -1, -1, self.turning_heads, -1, -1
-        )
+        return torch.view_as_real(torch.polar(torch.ones_like(angles), angles)).expand(-1, -1, self.rope_heads, -1, -1)
 
 
-def _turned(pairs: Tensor, turns: Tensor) -> Tensor:
+def _apply_rope(pairs: Tensor, freqs_cis: Tensor) -> Tensor:
     if not torch.compiler.is_compiling():  # which knows no complex numbers
-        return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(turns))
-    (x, y), (cosine, sine) = pairs.unbind(-1), turns.unbind(-1)
+        return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(freqs_cis))
+    (x, y), (cosine, sine) = pairs.unbind(-1), freqs_cis.unbind(-1)
     return torch.stack([x * cosine - y * sine, x * sine + y * cosine], -1)
 
 
@@ -120,38 +120,38 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, *, has_output: bool = True) -> None:
         super().__init__()
-        self.qkv = Product(width, 3 * width)
+        self.qkv = Linear(width, 3 * width)
         if has_output:
-            self.out = Product(width, width)
+            self.out = Linear(width, width)
         self.dropout: nn.Module = Dropout(0.0)
         self.dtype: torch.dtype | None = None  # to attend in, if not that of the product
 
-    def project(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
+    def project(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each (batch, position, head, channel)."""
         qkv = self.qkv(x).unflatten(-1, (3, -1, HEAD_SIZE))
-        heads, dtype = turns.shape[2], self.dtype or qkv.dtype
-        turning = qkv[:, :, :2, :heads]
-        pairs = turning.float().unflatten(-1, (-1, 2))
+        heads, dtype = freqs_cis.shape[2], self.dtype or qkv.dtype
+        qk = qkv[:, :, :2, :heads]
+        pairs = qk.float().unflatten(-1, (-1, 2))
         if not qkv.requires_grad and not torch.compiler.is_compiling():
-            torch.view_as_complex(pairs).mul_(torch.view_as_complex(turns))
+            torch.view_as_complex(pairs).mul_(torch.view_as_complex(freqs_cis))
             if qkv.dtype != torch.float32:  # otherwise `pairs` is a view of it
-                turning.copy_(pairs.flatten(-2))
+                qk.copy_(pairs.flatten(-2))
             return qkv.to(dtype).unbind(2)
-        turned = _turned(pairs, turns).flatten(-2).to(dtype)
+        rotated = _apply_rope(pairs, freqs_cis).flatten(-2).to(dtype)
         if heads < qkv.shape[3]:
-            turned = torch.cat([turned, qkv[:, :, :2, heads:].to(dtype)], 3)
-        return *turned.unbind(2), qkv[:, :, 2].to(dtype)
+            rotated = torch.cat([rotated, qkv[:, :, :2, heads:].to(dtype)], 3)
+        return *rotated.unbind(2), qkv[:, :, 2].to(dtype)
 
-    def forward(self, heard: Tensor) -> Tensor:
-        return self.dropout(self.out(heard))
+    def forward(self, attn_output: Tensor) -> Tensor:
+        return self.dropout(self.out(attn_output))
 
 
 class FeedForward(nn.Module):
     def __init__(self, width: int, factor: int) -> None:
         super().__init__()
-        self.up = Product(width, factor * width)
+        self.up = Linear(width, factor * width)
         self.dropout = Dropout(0.0)
-        self.down = Product(factor * width, width)
+        self.down = Linear(factor * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(self.dropout(kernels.gelu(self.up(x))))

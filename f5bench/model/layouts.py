@@ -60,7 +60,7 @@ _OWN = {
 
 
 @dataclass(frozen=True)
-class Stored:
+class WeightFile:
     layout: str
     sets: dict[str, dict[str, Tensor]]  # "ema", "live" or both, in that order
 
@@ -82,7 +82,7 @@ def from_upstream(tensors: dict[str, Tensor], names: list[str], arch: Architectu
     return {name: torch.cat(parts) if len(parts) > 1 else parts[0] for name, parts in groups}
 
 
-def read(path: Path, *, ours: bool) -> Stored:
+def read(path: Path, *, ours: bool) -> WeightFile:
     content = weights.read(path)
     if ours:
         layout = "f5bench"
@@ -98,7 +98,7 @@ def read(path: Path, *, ours: bool) -> Stored:
         kind = "ema" if any("ema_model." in str(name) for name in tensors) else "live"
         layout = f"upstream, {'flat' if tensors is content else 'under ema_model_state_dict'}"
         sets = {kind: tensors}
-    return Stored(layout, {kind: _bare(tensors) for kind, tensors in sets.items() if tensors})
+    return WeightFile(layout, {kind: _bare(tensors) for kind, tensors in sets.items() if tensors})
 
 
 def _bare(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

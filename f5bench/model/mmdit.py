@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from f5bench.model.arch import Architecture
-from f5bench.model.backbone import Context, Given
-from f5bench.model.dit import BLOCK_PARTS, Block, ModulatedBackbone
+from f5bench.model.backbone import Conditioning, Context
+from f5bench.model.dit import BLOCK_MODULATIONS, Block, ModulatedBackbone
 from f5bench.model.kernels import Mask, attend
-from f5bench.model.layers import Attention, Modulation, modulated_norm, within
+from f5bench.model.layers import Attention, Modulation, lengths_to_mask, modulated_norm
 from f5bench.model.text_encoder import FILLER, sinusoids
 
 _LAST_POSITION = 1023  # later tokens share its embedding
@@ -23,8 +23,8 @@ class LastTextStream(nn.Module):
         self.modulation = Modulation(arch.width, 2)
         self.attention = Attention(arch.width, has_output=False)
 
-    def begin(self, text: Tensor, parts: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
-        return self.attention.project(modulated_norm(text, shift=parts[:, 1], scale=parts[:, 0]), turns)
+    def before_attention(self, text: Tensor, modulation: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
+        return self.attention.project(modulated_norm(text, shift=modulation[:, 1], scale=modulation[:, 0]), freqs_cis)
 
 
 class JointBlock(nn.Module):
@@ -34,14 +34,21 @@ class JointBlock(nn.Module):
         self.text = LastTextStream(arch) if last else Block(arch)
         self.text.attention.dropout = nn.Identity()  # upstream has it for the frames alone
 
-    def forward(self, x: Tensor, text: Tensor, parts: Tensor, turns: Tensor, mask: Mask) -> tuple[Tensor, Tensor]:
-        own, texts = parts[:, :BLOCK_PARTS], parts[:, BLOCK_PARTS:]
+    def forward(
+        self, x: Tensor, text: Tensor, modulation: Tensor, freqs_cis: Tensor, mask: Mask
+    ) -> tuple[Tensor, Tensor]:
+        audio_mod, text_mod = modulation[:, :BLOCK_MODULATIONS], modulation[:, BLOCK_MODULATIONS:]
         sizes = [x.shape[1], text.shape[1]]
-        streams = self.audio.begin(x, own, turns[: sizes[0]]), self.text.begin(text, texts, turns[: sizes[1]])
-        heard, read = attend(tuple(torch.cat(pair, 1) for pair in zip(*streams, strict=True)), mask).split(sizes, 1)
-        x = self.audio.finish(x, heard, own)
+        streams = (
+            self.audio.before_attention(x, audio_mod, freqs_cis[: sizes[0]]),
+            self.text.before_attention(text, text_mod, freqs_cis[: sizes[1]]),
+        )
+        attn_output, text_output = attend(tuple(torch.cat(pair, 1) for pair in zip(*streams, strict=True)), mask).split(
+            sizes, 1
+        )
+        x = self.audio.after_attention(x, attn_output, audio_mod)
         if isinstance(self.text, Block):
-            text = self.text.finish(text, read, texts)
+            text = self.text.after_attention(text, text_output, text_mod)
         return x, text
 
 
@@ -50,17 +57,17 @@ class MMDiT(ModulatedBackbone):
         super().__init__(arch, vocabulary_size, text_in_frames=False)
         self.blocks = nn.ModuleList(JointBlock(arch, last=index == arch.depth - 1) for index in range(arch.depth))
 
-    def context(self, given: Given) -> Context:
-        frames, tokens = given.mel.shape[1], given.ids.shape[1]
-        real = given.ids != FILLER
+    def context(self, cond: Conditioning) -> Context:
+        frames, tokens = cond.mel.shape[1], cond.ids.shape[1]
+        real = cond.ids != FILLER
         positions = torch.arange(tokens, device=real.device).clamp(max=_LAST_POSITION)
-        text = self.text.embedding(given.ids * given.has_text[:, None]) + sinusoids(positions, self.arch.width)
-        mask = torch.cat([within(given.frames, frames), real], 1)
-        return replace(self._context(given, given.mel, self.rotary.turns(max(frames, tokens))), mask=mask, text=text)
+        text = self.text.embedding(cond.ids * cond.has_text[:, None]) + sinusoids(positions, self.arch.width)
+        mask = torch.cat([lengths_to_mask(cond.frames, frames), real], 1)
+        return replace(self._context(cond, cond.mel, self.rotary.freqs_cis(max(frames, tokens))), mask=mask, text=text)
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         assert context.text is not None
         x, text = self._embed(x, context), context.text
-        for block, parts in zip(self.blocks, modulation[:, 2:].split(2 * BLOCK_PARTS, 1), strict=True):
-            x, text = self._through(block, x, text, parts, context.turns, context.mask)
+        for block, mod in zip(self.blocks, modulation[:, 2:].split(2 * BLOCK_MODULATIONS, 1), strict=True):
+            x, text = self._run_block(block, x, text, mod, context.freqs_cis, context.mask)
         return self._velocity(x, modulation)

@@ -5,50 +5,52 @@ from torch import Tensor, nn
 
 from f5bench.core import devices
 from f5bench.model.backbone import Backbone
-from f5bench.model.layers import Attention, Product
+from f5bench.model.layers import Attention, Linear
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-_ZERO = 128  # activations are unsigned bytes
+_ZERO_POINT = 128  # activations are unsigned bytes
 
 
-def _byte_product(steps: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
+def _int8_matmul(quantised: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
     return torch.ops.onednn.qlinear_pointwise(
-        steps, 1.0, _ZERO, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        quantised, 1.0, _ZERO_POINT, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
     )
 
 
 # The compiler would want each layer's weights as constants, so it is given an operator that it does not look into.
 _OPERATORS = torch.library.Library("f5bench", "DEF")
-_OPERATORS.define("byte_product(Tensor steps, Tensor packed, Tensor scales, Tensor zeros) -> Tensor")
-_OPERATORS.impl("byte_product", _byte_product, "CompositeExplicitAutograd")
-_OPERATORS.impl("byte_product", lambda steps, _, scales, __: scales.new_empty(*steps.shape[:-1], len(scales)), "Meta")
+_OPERATORS.define("int8_matmul(Tensor quantised, Tensor packed, Tensor scales, Tensor zeros) -> Tensor")
+_OPERATORS.impl("int8_matmul", _int8_matmul, "CompositeExplicitAutograd")
+_OPERATORS.impl(
+    "int8_matmul", lambda quantised, _, scales, __: scales.new_empty(*quantised.shape[:-1], len(scales)), "Meta"
+)
 
 
-class Int8Product(nn.Module):
+class Int8Linear(nn.Module):
     """Weights rounded to bytes by output row, and inputs by position, so that no item affects another."""
 
-    def __init__(self, layer: Product) -> None:
+    def __init__(self, layer: Linear) -> None:
         super().__init__()
         # Without VNNI two products are summed in 16 bits, which holds only if the weights have seven.
-        steps = 127 if devices.has_vnni() else 63
+        levels = 127 if devices.has_vnni() else 63
         weight = layer.weight.detach()
-        self.scales = weight.abs().amax(1).clamp(min=1e-12) / steps
+        self.scales = weight.abs().amax(1).clamp(min=1e-12) / levels
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()
 
-    def multiply(self, steps: Tensor) -> Tensor:
-        return torch.ops.f5bench.byte_product(steps, self.packed, self.scales, self.zeros)
+    def multiply(self, quantised: Tensor) -> Tensor:
+        return torch.ops.f5bench.int8_matmul(quantised, self.packed, self.scales, self.zeros)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.float()
         scale = x.abs().amax(-1, keepdim=True) * (1 / 127) + 1e-14
-        steps = torch.addcmul(x.new_tensor(_ZERO + 0.5), x, 1 / scale).to(torch.uint8)
-        y = self.multiply(steps)
+        quantised = torch.addcmul(x.new_tensor(_ZERO_POINT + 0.5), x, 1 / scale).to(torch.uint8)
+        y = self.multiply(quantised)
         return torch.addcmul(self.bias, y, scale, out=y)
 
 
-def lower(network: Backbone, precision: str) -> None:
+def convert(network: Backbone, precision: str) -> None:
     """Beside int8, attention and the position convolutions are in bf16 on a CPU that has instructions for it."""
     if precision == "fp32":
         return
@@ -58,5 +60,5 @@ def lower(network: Backbone, precision: str) -> None:
         if isinstance(parent, Attention):
             parent.dtype = dtype
         for name, layer in parent.named_children():
-            if isinstance(layer, Product):
-                setattr(parent, name, Int8Product(layer) if precision == "int8" else layer.to(dtype))
+            if isinstance(layer, Linear):
+                setattr(parent, name, Int8Linear(layer) if precision == "int8" else layer.to(dtype))

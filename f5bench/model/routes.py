@@ -9,7 +9,7 @@ from torch import Tensor
 
 from f5bench.core import Sampling, devices
 from f5bench.model import flow
-from f5bench.model.backbone import Backbone, Given
+from f5bench.model.backbone import Backbone, Conditioning
 from f5bench.model.compiling import CompileError
 from f5bench.model.flow import PLAIN, Route
 from f5bench.model.precision import DTYPES
@@ -17,20 +17,20 @@ from f5bench.model.precision import DTYPES
 log = logging.getLogger(__name__)
 
 _TRIAL_FRAMES = (200, 50)  # far more padding than a real batch has, so that any attention to it shows
-_FRAMES_A_TOKEN = 5
+_FRAMES_PER_TOKEN = 5
 # Rounding moves some models' results more than others'. So a route may differ by this many times as much as the plain
 # route differs from itself when its noise is changed by less than one rounding step.
 _MARGIN = 5
-_LEAST_TOLERANCE, _MOST_TOLERANCE = 1e-4, 0.1
+_MIN_TOLERANCE, _MAX_TOLERANCE = 1e-4, 0.1
 _FLASH_CAPABILITY = (8, 0)
 
 
-class Routes:
+class RouteSelector:
     """Remembers its trials, so each route is tried once for a loaded network."""
 
     def __init__(self, network: Backbone, device: torch.device, precision: str) -> None:
         self._network, self._device, self._precision = network, device, precision
-        self._verdicts = {PLAIN: True}
+        self._passed = {PLAIN: True}
 
     def fastest(self, *, compiled: bool, graphs: bool, must_compile: bool) -> Route:
         """Add each speed-up in turn, and keep those that pass. With `must_compile`, a compiler's failure is raised."""
@@ -40,9 +40,9 @@ class Routes:
         route = PLAIN
         for name, wanted in {"packed": has_flash, "compiled": compiled, "graphs": compiled and graphs}.items():
             faster = replace(route, **{name: wanted})
-            if faster not in self._verdicts:
-                self._verdicts[faster] = self._passes(faster, must_compile)
-            if self._verdicts[faster]:
+            if faster not in self._passed:
+                self._passed[faster] = self._passes(faster, must_compile)
+            if self._passed[faster]:
                 route = faster
         return route
 
@@ -65,20 +65,20 @@ class Routes:
     def _reference(self) -> tuple[list[Tensor], float]:
         """The plain route's result, and the relative error that rounding can explain."""
         expected = self._trial(PLAIN)
-        nudged = self._trial(PLAIN, 1 + torch.finfo(DTYPES[self._precision]).eps / 8)
-        return expected, min(max(_MARGIN * _worst_error(nudged, expected), _LEAST_TOLERANCE), _MOST_TOLERANCE)
+        perturbed = self._trial(PLAIN, 1 + torch.finfo(DTYPES[self._precision]).eps / 8)
+        return expected, min(max(_MARGIN * _worst_error(perturbed, expected), _MIN_TOLERANCE), _MAX_TOLERANCE)
 
     def _trial(self, route: Route, noise_scale: float = 1.0) -> list[Tensor]:
         """How far a short solve moves each item of a made-up batch from its noise."""
         arch, seeded = self._network.arch, torch.Generator().manual_seed(0)
         tokens = self._network.text.embedding.num_embeddings
-        ids = [torch.randint(1, tokens, (size // _FRAMES_A_TOKEN,), generator=seeded) for size in _TRIAL_FRAMES]
-        durations = [torch.full(item.shape, float(_FRAMES_A_TOKEN)) for item in ids if arch.durations]
-        given = Given.of([torch.zeros(size, arch.mel.bands) for size in _TRIAL_FRAMES], ids, durations)
-        noise = noise_scale * torch.randn(given.mel.shape, generator=seeded).to(self._device)
-        sampling = Sampling(nfe=flow.LEAST_REPLAYS, cfg=1)
+        ids = [torch.randint(1, tokens, (size // _FRAMES_PER_TOKEN,), generator=seeded) for size in _TRIAL_FRAMES]
+        durations = [torch.full(item.shape, float(_FRAMES_PER_TOKEN)) for item in ids if arch.durations]
+        cond = Conditioning.collate([torch.zeros(size, arch.mel.bands) for size in _TRIAL_FRAMES], ids, durations)
+        noise = noise_scale * torch.randn(cond.mel.shape, generator=seeded).to(self._device)
+        sampling = Sampling(nfe=flow.MIN_GRAPH_REPLAYS, cfg=1)
         with devices.true_fp32():
-            moved = flow.sample(self._network, given.to(self._device), noise, sampling, route) - noise
+            moved = flow.sample(self._network, cond.to(self._device), noise, sampling, route) - noise
         return [item[:size] for item, size in zip(moved.cpu(), _TRIAL_FRAMES, strict=True)]
 
 

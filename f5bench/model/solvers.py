@@ -38,9 +38,9 @@ def evaluation_times(sampling: Sampling) -> list[float]:
     """The times at which the solver will ask for the velocity, in order."""
     times = []
 
-    def note(x: Tensor, t: float) -> Tensor:
+    def record(x: Tensor, t: float) -> Tensor:
         times.append(t)
         return x
 
-    integrate(note, torch.zeros(()), sampling)
+    integrate(record, torch.zeros(()), sampling)
     return times

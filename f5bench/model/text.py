@@ -29,7 +29,7 @@ def _is_han(character: str) -> bool:
     return 0x3100 <= ord(character) <= 0x9FFF
 
 
-def _spell_han(word: str) -> list[str]:
+def _han_to_pinyin(word: str) -> list[str]:
     """Each Han character as a space and its tone-numbered syllable; other characters as they are."""
     from pypinyin import Style, lazy_pinyin
 
@@ -53,9 +53,9 @@ def pinyin(text: str) -> list[str]:
                 tokens.append(" ")
             tokens += word
         elif len(word.encode()) == 3 * len(word):  # readings and tone sandhi depend on the whole word
-            tokens += _spell_han(word)
+            tokens += _han_to_pinyin(word)
         else:
-            tokens += [token for character in word for token in _spell_han(character)]
+            tokens += [token for character in word for token in _han_to_pinyin(character)]
     return tokens
 
 
@@ -74,7 +74,7 @@ def characters(text: str) -> list[str]:
 TOKENISERS: dict[str, Callable[[str], list[str]]] = {"pinyin": pinyin, "char": characters, "letters": letters}
 
 
-def _filled_length(lines: Sequence[str]) -> int:
+def _length_without_blanks(lines: Sequence[str]) -> int:
     """How many lines there are before the blank ones at the end. A single space is a token."""
     return max(count for count, line in enumerate(lines, 1) if line == " " or line.strip(" "))
 
@@ -109,7 +109,7 @@ class Vocabulary:
 
         The blank lines at the end may have been added after training, and upstream counts a repeated line once.
         """
-        sizes = (_filled_length(self.tokens), len(self._ids))
+        sizes = (_length_without_blanks(self.tokens), len(self._ids))
         return Vocabulary(self.tokens[:size]) if size in sizes else self
 
     def extended(self, tokens: Iterable[str]) -> "Vocabulary":
@@ -124,5 +124,5 @@ class Vocabulary:
         lines = store.read_text(path).removesuffix("\n").split("\n")
         if lines[0] != " ":
             raise InputError(f"{path}: the first line of a vocabulary must be exactly one space")
-        end = _filled_length(lines)
+        end = _length_without_blanks(lines)
         return cls([*lines[:end], *(blank for blank in dict.fromkeys(lines[end:]) if blank not in lines[:end])])

@@ -24,9 +24,9 @@ class ConvNeXtBlock(nn.Module):
         self.response_bias = nn.Parameter(torch.zeros(1, 1, 2 * width))
         self.down = nn.Linear(2 * width, width)
 
-    def forward(self, x: Tensor, valid: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         # The response norm sums over every position, so padding is zeroed before it as well as before the conv.
-        y = F.gelu(self.up(self.norm(convolve(self.conv, x * valid)))) * valid
+        y = F.gelu(self.up(self.norm(convolve(self.conv, x * mask)))) * mask
         response = torch.linalg.vector_norm(y, dim=1, keepdim=True)
         gain = 1 + self.response_gain * response / (response.mean(-1, keepdim=True) + 1e-6)
         return x + self.down(torch.addcmul(self.response_bias, y, gain))
@@ -39,12 +39,12 @@ class TextEncoder(nn.Module):
         self.blocks = nn.ModuleList(ConvNeXtBlock(width) for _ in range(blocks))
         self.positions = positions
 
-    def forward(self, ids: Tensor, valid: Tensor, kept: Tensor | None = None) -> Tensor:
-        """`valid` marks each item's positions. Those that `kept` leaves out are zeroed around every block."""
+    def forward(self, ids: Tensor, mask: Tensor, text_mask: Tensor | None = None) -> Tensor:
+        """`mask` marks each item's positions. Those that `text_mask` leaves out are zeroed around every block."""
         x = self.embedding(ids)
         if self.positions:
             x = x + sinusoids(torch.arange(ids.shape[1], device=ids.device), x.shape[-1])
-        keep = (valid if kept is None else kept)[..., None]
+        keep = (mask if text_mask is None else text_mask)[..., None]
         for block in self.blocks:
-            x = block(x * keep, valid[..., None]) * keep
+            x = block(x * keep, mask[..., None]) * keep
         return x

@@ -7,30 +7,30 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from f5bench.model.arch import Architecture
-from f5bench.model.backbone import Backbone, Context, Given
+from f5bench.model.backbone import Backbone, Conditioning, Context
 from f5bench.model.kernels import Mask, attend
-from f5bench.model.layers import Attention, FeedForward, Product, RMSNorm
+from f5bench.model.layers import Attention, FeedForward, Linear, RMSNorm
 
 
 class Block(nn.Module):
     def __init__(self, arch: Architecture, *, takes_skip: bool) -> None:
         super().__init__()
-        self.skip = Product(2 * arch.width, arch.width, bias=False) if takes_skip else None
+        self.skip = Linear(2 * arch.width, arch.width, bias=False) if takes_skip else None
         self.attention_norm = RMSNorm(arch.width)
         self.attention = Attention(arch.width)
         self.ff_norm = RMSNorm(arch.width)
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
-    def forward(self, x: Tensor, skipped: Tensor | None, turns: Tensor, mask: Mask) -> Tensor:
+    def forward(self, x: Tensor, skipped: Tensor | None, freqs_cis: Tensor, mask: Mask) -> Tensor:
         if self.skip is not None and skipped is not None:
             x = self.skip(torch.cat([x, skipped], -1)).float()
-        return self.finish(x, attend(self.begin(x, turns), mask))
+        return self.after_attention(x, attend(self.before_attention(x, freqs_cis), mask))
 
-    def begin(self, x: Tensor, turns: Tensor) -> tuple[Tensor, ...]:
-        return self.attention.project(self.attention_norm(x), turns)
+    def before_attention(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
+        return self.attention.project(self.attention_norm(x), freqs_cis)
 
-    def finish(self, x: Tensor, heard: Tensor) -> Tensor:
-        x = x + self.attention(heard)
+    def after_attention(self, x: Tensor, attn_output: Tensor) -> Tensor:
+        x = x + self.attention(attn_output)
         return x + self.ff(self.ff_norm(x))
 
 
@@ -45,10 +45,10 @@ class UNetT(Backbone):
     def modulation(self, times: Tensor) -> Tensor:
         return self.time(times)[:, None]
 
-    def context(self, given: Given) -> Context:
-        context = super().context(given)
-        mask = None if context.valid is None else F.pad(context.valid, (1, 0), value=True)
-        return replace(context, turns=self.rotary.turns(1 + given.mel.shape[1]), mask=mask)
+    def context(self, cond: Conditioning) -> Context:
+        context = super().context(cond)
+        mask = None if context.frame_mask is None else F.pad(context.frame_mask, (1, 0), value=True)
+        return replace(context, freqs_cis=self.rotary.freqs_cis(1 + cond.mel.shape[1]), mask=mask)
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         x = torch.cat([modulation.expand(len(x), -1, -1), self._embed(x, context)], 1)
@@ -56,5 +56,5 @@ class UNetT(Backbone):
         for block in self.blocks:
             if block.skip is None:
                 skips.append(x)
-            x = self._through(block, x, None if block.skip is None else skips.pop(), context.turns, context.mask)
+            x = self._run_block(block, x, None if block.skip is None else skips.pop(), context.freqs_cis, context.mask)
         return self.output(self.last_norm(x[:, 1:]))

@@ -14,7 +14,7 @@ from f5bench.core import Audio, devices, download, store, weights
 from f5bench.model import mel
 from f5bench.model.arch import MelSpec
 
-_LEAST_FRAMES = 4  # fewer cannot be framed, so the last is repeated
+_MIN_FRAMES = 4  # fewer cannot be framed, so the last is repeated
 
 
 class Vocoder:
@@ -25,7 +25,7 @@ class Vocoder:
     def __call__(self, frames: Tensor, gain: float = 1.0) -> Audio:
         """One item, (frames, bands), at its own length: no vocoder masks padding. `gain` is undone."""
         log_mel = (frames.to(self.device) * self.spec.spread + self.spec.centre).T[None]
-        log_mel = F.pad(log_mel, (0, max(_LEAST_FRAMES - len(frames), 0)), mode="replicate")
+        log_mel = F.pad(log_mel, (0, max(_MIN_FRAMES - len(frames), 0)), mode="replicate")
         with devices.true_fp32():
             return Audio((self._decode(log_mel)[0] / gain).cpu().numpy(), self.spec.rate)
 

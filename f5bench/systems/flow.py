@@ -17,7 +17,7 @@ import numpy as np
 from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices, refuse
 from f5bench.core.settings.evaluation import DeviceOption, Evaluation, SystemSpec
 from f5bench.core.types import SystemFacts
-from f5bench.model import catalog, script
+from f5bench.model import catalog, prompting
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.catalog import CheckpointInfo
 from f5bench.model.text import TOKENISERS
@@ -307,9 +307,9 @@ class FlowSystem(BaseSystem):
 
     def _frames(self, cases: Sequence[Case], sampling: Sampling) -> dict[Case, int]:
         prompts = {case.prompt for case in cases}
-        known = {path: script.mel_frames(self._seconds(path), self.info.arch.mel) for path in prompts}
+        known = {path: prompting.mel_frames(self._seconds(path), self.info.arch.mel) for path in prompts}
         return {
-            case: script.total_frames(known[case.prompt], str(case.prompt_text), case.text, sampling.speed)
+            case: prompting.total_frames(known[case.prompt], str(case.prompt_text), case.text, sampling.speed)
             for case in cases
         }
 

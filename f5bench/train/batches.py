@@ -14,14 +14,14 @@ from f5bench.core import Audio, InputError, audio
 from f5bench.core.settings.training import Training
 from f5bench.model import mel
 from f5bench.model.arch import Architecture
-from f5bench.model.backbone import Given
+from f5bench.model.backbone import Conditioning
 from f5bench.model.text import TOKENISERS, Vocabulary
 from f5bench.train.manifest import SECONDS_LIMITS, Clip, Manifest
 
 MAX_CLIPS = 64  # in a batch by frames
 
 
-class Plan:
+class BatchSampler:
     """Batches of clips of like length. The n-th batch follows from the seed and n, so a resumed run finds its place."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Split:
-    plan: Plan
+    sampler: BatchSampler
     validation: list[list[int]]  # batches of rows that are never trained on
     left_out: dict[str, NDArray[np.int64]]  # rows, by reason
 
@@ -72,22 +72,24 @@ def split(manifest: Manifest, arch: Architecture, settings: Training) -> Split:
     if not len(rows):
         reasons = " or ".join(reason for reason, found in left_out.items() if len(found))
         raise InputError(f"{manifest.path} has no clip to train on: each is {reasons}")
-    held = np.random.default_rng(0).choice(len(rows), min(settings.validation_clips, len(rows) // 20), replace=False)
-    plan, checks = (
-        Plan(part, frames[part], settings.batch_frames, settings.batch_samples, settings.seed)
-        for part in (np.delete(rows, held), rows[held])
+    held_out = np.random.default_rng(0).choice(
+        len(rows), min(settings.validation_clips, len(rows) // 20), replace=False
     )
-    return Split(plan, list(islice(checks.batches(), len(checks))), left_out)
+    sampler, validation = (
+        BatchSampler(part, frames[part], settings.batch_frames, settings.batch_samples, settings.seed)
+        for part in (np.delete(rows, held_out), rows[held_out])
+    )
+    return Split(sampler, list(islice(validation.batches(), len(validation))), left_out)
 
 
 @dataclass(frozen=True)
 class Batch:
-    clips: Given
+    clips: Conditioning
     unreadable: dict[int, str]  # rows that were left out, with the reason
     weight: float  # 0 if all were: `clips` is then a placeholder, since every process must take every step
 
 
-class Reader(Dataset[Batch]):
+class ClipDataset(Dataset[Batch]):
     """From manifest rows to a padded batch."""
 
     def __init__(self, manifest: Manifest, arch: Architecture, vocabulary: Vocabulary) -> None:
@@ -116,5 +118,7 @@ class Reader(Dataset[Batch]):
             mels.append(mel.log_mel(clip, spec, mel.level_gain(clip, spec) if spec.lower_loud else 1.0))
             ids.append(torch.tensor(self.vocabulary.ids(TOKENISERS[self.arch.tokeniser](entry.text))))
         if not mels:
-            return Batch(Given.of([torch.zeros(2, spec.bands)], [torch.ones(1, dtype=torch.long)]), unreadable, 0.0)
-        return Batch(Given.of(mels, ids), unreadable, 1.0)
+            return Batch(
+                Conditioning.collate([torch.zeros(2, spec.bands)], [torch.ones(1, dtype=torch.long)]), unreadable, 0.0
+            )
+        return Batch(Conditioning.collate(mels, ids), unreadable, 1.0)

@@ -14,7 +14,7 @@ from f5bench.train.manifest import Manifest
 
 _FULL_WIDTH = str.maketrans(",!?", "，！？")
 _EMILIA_RULES = {"zh": ("いて", 2), "en": ("いてا", 4)}  # foreign characters, and the length of a repeat that counts
-_MOST_REPEATS = 10
+_MAX_REPEATS = 10
 _COLUMNS = ("audio_file", "text", "speaker")
 _SAMPLE_ROWS = 200  # that show the layout of a table with no header
 
@@ -172,7 +172,7 @@ def apply_emilia_rules(row: Row) -> Row:
     if any(character in row.text for character in foreign):
         return replace(row, fault="characters of another language")
     pieces = [row.text[at : at + size] for at in range(len(row.text) - size + 1)]
-    if len(pieces) - len(set(pieces)) >= _MOST_REPEATS and max(Counter(pieces).values()) > _MOST_REPEATS:
+    if len(pieces) - len(set(pieces)) >= _MAX_REPEATS and max(Counter(pieces).values()) > _MAX_REPEATS:
         return replace(row, fault="repetitive text")
     return replace(row, text=row.text.translate(_FULL_WIDTH)) if row.emilia_language == "zh" else row
 

@@ -5,41 +5,41 @@ from collections import deque
 import numpy as np
 
 from f5bench.core import InputError, refuse, store
-from f5bench.train.batches import Reader
+from f5bench.train.batches import ClipDataset
 
 _TRIED_CLIPS = 400
-_MOST_UNREADABLE = 0.05  # of the clips that are tried
+_MAX_UNREADABLE = 0.05  # of the clips that are tried
 _WINDOW = 20  # updates
 
 
-def check_audio(reader: Reader) -> None:
+def check_audio(dataset: ClipDataset) -> None:
     """Read clips that are spread evenly over the corpus. One bad clip is allowed from five clips up."""
 
     def fault(row: int) -> str | None:
         try:
-            reader.audio(reader.manifest[row])
+            dataset.audio(dataset.manifest[row])
         except InputError as error:
             return str(error)
         return None
 
-    size = len(reader.manifest)
+    size = len(dataset.manifest)
     rows = np.linspace(0, size - 1, min(size, _TRIED_CLIPS)).round().astype(int).tolist()
     faults = [found for found in store.over_files(fault, rows) if found]
-    if len(faults) > max(_MOST_UNREADABLE * len(rows), size >= 5):
+    if len(faults) > max(_MAX_UNREADABLE * len(rows), size >= 5):
         refuse(
             f"{len(faults)} of the {len(rows)} clips that were tried cannot be read, and the limit is "
-            f"{_MOST_UNREADABLE:.0%}. Put the audio back, or run `f5bench prepare` on its new place with "
-            f"--out {reader.manifest.path.parent}; then train with --resume",
+            f"{_MAX_UNREADABLE:.0%}. Put the audio back, or run `f5bench prepare` on its new place with "
+            f"--out {dataset.manifest.path.parent}; then train with --resume",
             faults,
             shown=3,
         )
 
 
-class Health:
+class HealthMonitor:
     """Watches the updates that one command makes."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, dataset: ClipDataset) -> None:
+        self._dataset = dataset
         self._recent: deque[bool] = deque(maxlen=_WINDOW)  # whether each update was skipped
         self.unreadable: dict[int, str] = {}  # rows that are not yet listed, with the reason
         self.skipped = 0
@@ -59,7 +59,7 @@ class Health:
         self.unreadable.update(unreadable)
         doubled = len(self.unreadable).bit_length() > before.bit_length()
         if self.unreadable and (doubled or saving or failed):
-            check_audio(self._reader)
+            check_audio(self._dataset)
         if failed:
             cause = "no readable clip or no finite gradient" if self.unreadable else "no finite gradient"
             raise InputError(

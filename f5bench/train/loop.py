@@ -25,15 +25,15 @@ from tqdm import tqdm
 from f5bench.core import InputError, Json, devices, store, workers
 from f5bench.core.settings.training import Training
 from f5bench.model.precision import DTYPES
-from f5bench.train import batches, saves, start
-from f5bench.train.health import Health, check_audio
-from f5bench.train.journal import Journal, check_free
+from f5bench.train import batches, run_folder, start
+from f5bench.train.health import HealthMonitor, check_audio
 from f5bench.train.manifest import Manifest
 from f5bench.train.objective import Objective
+from f5bench.train.training_log import TrainingLog, check_free
 
 log = logging.getLogger(__name__)
 
-_MOST_TRIES = 8  # of one update in fp16, each with half the loss scale
+_MAX_TRIES = 8  # of one update in fp16, each with half the loss scale
 
 
 def _precision(name: str, device: torch.device) -> str:
@@ -65,7 +65,7 @@ class Trainer:
 
     def _load(self, data: Path) -> None:
         settings, self.manifest = self.settings, Manifest(data)
-        self.network, self.vocabulary = start.first_network(settings, self.manifest)
+        self.network, self.vocabulary = start.initial_network(settings, self.manifest)
         self.network.recompute = settings.recompute
         for module in self.network.modules():
             if isinstance(module, nn.Dropout):
@@ -75,12 +75,12 @@ class Trainer:
         self._peak_rates = [group["lr"] for group in self.optimiser.param_groups]
         self.dtype = DTYPES[_precision(settings.precision, self.device)]
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.reader = batches.Reader(self.manifest, self.network.arch, self.vocabulary)
+        self.dataset = batches.ClipDataset(self.manifest, self.network.arch, self.vocabulary)
         self.split = batches.split(self.manifest, self.network.arch, settings)
-        identity = saves.identity(
+        identity = run_folder.identity(
             settings, self.manifest, self.network.arch, self.vocabulary, self.accelerator.num_processes
         )
-        self.saves = saves.Saves(self.out, identity, settings, self.manifest)
+        self.folder = run_folder.RunFolder(self.out, identity, settings, self.manifest)
         self.parts: dict[str, Any] = {
             "live": self.network,
             "ema": self.ema,
@@ -93,39 +93,39 @@ class Trainer:
         main = self.accelerator.is_main_process
         with store.locked(self.out) if main else nullcontext():
             if main:
-                self._make_room(resume=resume, replace=replace)
+                self._check_folder(resume=resume, replace=replace)
             workers.wait()
-            done = self.saves.restore(self.parts)
+            done = self.folder.restore(self.parts)
             if done < self.settings.updates:
-                check_audio(self.reader)
+                check_audio(self.dataset)
             workers.wait()
-            journal = self._begin(done) if main else None
+            training_log = self._begin(done) if main else None
             workers.wait()
-            self._train(done, journal)
+            self._train(done, training_log)
 
-    def _begin(self, done: int) -> Journal:
+    def _begin(self, done: int) -> TrainingLog:
         if not done:
-            self.saves.save_state(0, {})  # marks the folder as this run's
+            self.folder.save_state(0, {})  # marks the folder as this run's
             (self.out / "left_out.jsonl").unlink(missing_ok=True)  # of an attempt that saved nothing
         self.accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(self.settings).items()})
-        journal = Journal(self.out, self.accelerator)
+        training_log = TrainingLog(self.out, self.accelerator)
         for reason, rows in self.split.left_out.items():
-            journal.leave_out(self.manifest, rows, reason)
-        return journal
+            training_log.leave_out(self.manifest, rows, reason)
+        return training_log
 
-    def _make_room(self, *, resume: bool, replace: bool) -> None:
-        if obstacle := self.saves.obstacle(resume=resume, same_length=replace):
+    def _check_folder(self, *, resume: bool, replace: bool) -> None:
+        if conflict := self.folder.conflict(resume=resume, same_length=replace):
             if not replace:
-                raise InputError(f"{self.out} {obstacle}")
-            log.warning("%s %s. It is now %s", self.out, obstacle.partition(";")[0], self.saves.set_aside())
-        if not self.saves.claimed:
+                raise InputError(f"{self.out} {conflict}")
+            log.warning("%s %s. It is now %s", self.out, conflict.partition(";")[0], self.folder.set_aside())
+        if not self.folder.started:
             check_free(self.out)
 
-    def _train(self, done: int, journal: Journal | None) -> None:
-        settings, loader, health = self.settings, self.loader(done), Health(self.reader)
+    def _train(self, done: int, training_log: TrainingLog | None) -> None:
+        settings, loader, health = self.settings, self.loader(done), HealthMonitor(self.dataset)
         updates = range(done + 1, settings.updates + 1)
         bar = tqdm(
-            updates, "Training", settings.updates, initial=done, unit="update", disable=None if journal else True
+            updates, "Training", settings.updates, initial=done, unit="update", disable=None if training_log else True
         )
         for update in bar:
             values, unreadable = self.step(update, loader)
@@ -133,11 +133,11 @@ class Trainer:
             saving = last or update % settings.save_every == 0
             health.check(update, unreadable, made=values["loss"] is not None, saving=saving, last=last)
             if saving and health.learning:
-                if journal:
-                    self._save(update, values, health.unreadable, journal)
+                if training_log:
+                    self._save(update, values, health.unreadable, training_log)
                 health.unreadable.clear()
-            elif journal:
-                journal.note(update, values)
+            elif training_log:
+                training_log.record(update, values)
             workers.wait()
             bar.set_postfix(loss=values["loss"], refresh=False)
         if health.skipped:
@@ -148,9 +148,11 @@ class Trainer:
     def loader(self, done: int) -> Iterator[batches.Batch]:
         processes = self.accelerator.num_processes
         first = done * self.settings.accumulate * processes + self.accelerator.process_index
-        readers = 4 * (self.device.type == "cuda") if self.settings.workers is None else self.settings.workers
+        num_workers = 4 * (self.device.type == "cuda") if self.settings.workers is None else self.settings.workers
         return iter(
-            DataLoader(self.reader, None, sampler=self.split.plan.batches(first, processes), num_workers=readers)
+            DataLoader(
+                self.dataset, None, sampler=self.split.sampler.batches(first, processes), num_workers=num_workers
+            )
         )
 
     def _autocast(self) -> AbstractContextManager[Any]:
@@ -174,7 +176,7 @@ class Trainer:
         """Make the `update`-th update, if its gradient is finite. Returns figures, and the rows left out."""
         settings, started = self.settings, time.perf_counter()
         parts = [next(loader) for _ in range(settings.accumulate)]
-        for _ in range(_MOST_TRIES if self.scaler.is_enabled() else 1):
+        for _ in range(_MAX_TRIES if self.scaler.is_enabled() else 1):
             norm, (total_loss, frames, count) = self._backward(update, parts)
             self.scaler.update()
             if math.isfinite(norm) or not math.isfinite(total_loss):
@@ -192,33 +194,33 @@ class Trainer:
             "loss": total_loss / count if usable else None,
             "gradient_norm": norm if usable else None,
             "lr": self.optimiser.param_groups[-1]["lr"],
-            "epochs": update * settings.accumulate * self.accelerator.num_processes / len(self.split.plan),
+            "epochs": update * settings.accumulate * self.accelerator.num_processes / len(self.split.sampler),
             "frames_per_second": frames / (time.perf_counter() - started),
         }
         return values, gather_object([row for batch in parts for row in batch.unreadable.items()])
 
-    def _save(self, update: int, values: Json, unreadable: dict[int, str], journal: Journal) -> None:
+    def _save(self, update: int, values: Json, unreadable: dict[int, str], training_log: TrainingLog) -> None:
         """The log is written first, since a resumed run never comes back to a saved update.
 
         Unreadable clips are listed only here, so a run that stopped for lack of its audio lists none of them.
         """
         for row, reason in unreadable.items():
-            journal.leave_out(self.manifest, [row], reason)
+            training_log.leave_out(self.manifest, [row], reason)
         networks = {"ema": self.ema, "live": self.network}
         losses = {f"validation_loss_{kind}": self._validate(network) for kind, network in networks.items()}
-        journal.note(update, values | losses)
+        training_log.record(update, values | losses)
         if self.settings.sample_nfe:
-            row = (self.split.validation or [next(self.split.plan.batches())])[0][-1]
+            row = (self.split.validation or [next(self.split.sampler.batches())])[0][-1]
             with suppress(InputError):  # an unreadable clip costs only the sample
-                journal.sample(update, self.ema, self.vocabulary, self.manifest[row], self.settings.sample_nfe)
-        self.saves.save(update, networks, self.vocabulary, self.parts)
+                training_log.sample(update, self.ema, self.vocabulary, self.manifest[row], self.settings.sample_nfe)
+        self.folder.save(update, networks, self.vocabulary, self.parts)
 
     @torch.no_grad()
     def _validate(self, network: Any) -> float | None:
         """Under the same masks, times and noise at every save."""
         was_training, objective = network.training, Objective(network, self.settings).eval()
         torch.manual_seed(0)
-        read = [self.reader[rows] for rows in self.split.validation]  # outside autocast, which would lower the mels
+        read = [self.dataset[rows] for rows in self.split.validation]  # outside autocast, which would lower the mels
         with self._autocast():
             losses = [float(objective(batch.clips.to(self.device))[1]) for batch in read if batch.weight]
         network.train(was_training)

@@ -25,7 +25,7 @@ SCHEMA = pa.schema(
     }
 )
 SECONDS_LIMITS = (0.3, 30.0)  # of a clip that is trained on, as upstream
-_ROWS_IN_A_PIECE = 50_000
+_ROWS_PER_BATCH = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ def write(path: Path, clips: Iterable[Clip], tokeniser: str, *, stamped: bool = 
     header = {"format": store.FORMAT, "tokeniser": tokeniser, "stamped": stamped}
     schema = SCHEMA.with_metadata({"f5bench": json.dumps(header)})
     with store.replacing(path) as partial, pa.ipc.new_file(str(partial), schema) as writer:
-        while piece := list(islice(remaining, _ROWS_IN_A_PIECE)):
+        while piece := list(islice(remaining, _ROWS_PER_BATCH)):
             writer.write(pa.record_batch([[getattr(clip, name) for clip in piece] for name in SCHEMA.names], SCHEMA))
 
 
@@ -98,7 +98,7 @@ class Manifest:
             found.update(json.dumps(piece.to_pydict()).encode())
         return found.hexdigest()
 
-    def restates(self, old: "Manifest") -> bool:
+    def has_same_data(self, old: "Manifest") -> bool:
         """Are these the data of `old`, whose stamps do not tell the audio's content?
 
         Names, texts and lengths must agree. So must the audio, wherever the old file is still there to compare.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from f5bench.core.settings.training import Training
 from f5bench.model import flow
-from f5bench.model.backbone import Backbone, Given
+from f5bench.model.backbone import Backbone, Conditioning
 
 _DURATIONS_WEIGHT = 0.01  # they share no weights with the flow, so this only keeps them from setting off the clipping
 
@@ -17,21 +17,21 @@ class Objective(nn.Module):
         super().__init__()
         self.network, self.settings = network, settings
 
-    def forward(self, clips: Given) -> tuple[Tensor, Tensor]:
+    def forward(self, clips: Conditioning) -> tuple[Tensor, Tensor]:
         """The loss to descend, and its flow-matching part."""
         settings, frames = self.settings, clips.frames
-        share, place, speech_draw, all_draw, times = torch.rand(5, len(frames), device=frames.device)
+        share, position, prompt_draw, all_draw, times = torch.rand(5, len(frames), device=frames.device)
         if settings.times == "logit_normal":
             times = torch.sigmoid(1.2 * torch.randn_like(times) - 0.6)
         span = (frames * (settings.least_hidden + share * (1 - settings.least_hidden))).long()
-        offset = torch.arange(clips.mel.shape[1], device=frames.device) - ((frames - span) * place).long()[:, None]
-        hidden = (offset >= 0) & (offset < span[:, None])
+        offset = torch.arange(clips.mel.shape[1], device=frames.device) - ((frames - span) * position).long()[:, None]
+        infill_mask = (offset >= 0) & (offset < span[:, None])
         has_text = all_draw >= settings.drop_all
-        side, durations = torch.zeros((), device=frames.device), None
+        duration_loss, durations = torch.zeros((), device=frames.device), None
         if self.network.durations is not None:
             with torch.autocast(frames.device.type, enabled=False):
-                side, durations = self.network.durations.loss(clips.mel, frames, clips.ids)
+                duration_loss, durations = self.network.durations.loss(clips.mel, frames, clips.ids)
         clips = replace(clips, has_text=has_text, durations=durations)
-        has_speech = has_text & (speech_draw >= settings.drop_speech)
-        main = flow.loss(self.network, clips, hidden, has_speech, torch.randn_like(clips.mel), times)
-        return main + _DURATIONS_WEIGHT * side, main.detach()
+        has_prompt = has_text & (prompt_draw >= settings.drop_speech)
+        flow_loss = flow.loss(self.network, clips, infill_mask, has_prompt, torch.randn_like(clips.mel), times)
+        return flow_loss + _DURATIONS_WEIGHT * duration_loss, flow_loss.detach()

@@ -30,14 +30,14 @@ _CHUNK = 2000  # rows for a worker at a time; a corpus of one chunk starts no wo
 
 
 @dataclass
-class Tally:
+class Counts:
     clips: int = 0
     seconds: float = 0.0
     tokens: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
     shared: Counter[tuple[str, str]] = field(default_factory=Counter)  # clips, by test set and what they share with it
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "Counts") -> None:
         for name, value in vars(other).items():
             setattr(self, name, getattr(self, name) + value)
 
@@ -50,11 +50,11 @@ class Rules:
     test_speakers: dict[str, frozenset[str]]
 
 
-def _gist(text: str) -> str:
+def _comparable_text(text: str) -> str:
     return re.sub(r"[\W_]+", "", text).casefold()
 
 
-def _judged(row: Row, rules: Rules, stamp: Callable[[str], int]) -> manifest.Clip | Row:
+def _check_row(row: Row, rules: Rules, stamp: Callable[[str], int]) -> manifest.Clip | Row:
     """The row's clip, or the row with the reason to reject it."""
     if row.fault or (row := corpora.apply_emilia_rules(row)).fault:
         return row
@@ -73,25 +73,25 @@ def _judged(row: Row, rules: Rules, stamp: Callable[[str], int]) -> manifest.Cli
         return replace(row, fault="audio that is unreadable or far too long")
 
 
-def _sift(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], list[Row], Tally]:
-    clips, rejected, tally = [], [], Tally()
+def _check_chunk(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], list[Row], Counts]:
+    clips, rejected, counts = [], [], Counts()
     stamp = functools.cache(manifest.stamp)  # many clips may be parts of one file
-    for clip in (_judged(row, rules, stamp) for row in rows):
+    for clip in (_check_row(row, rules, stamp) for row in rows):
         if isinstance(clip, Row):
             rejected.append(clip)
             continue
         clips.append(clip)
-        tally.tokens.update(TOKENISERS[rules.tokeniser](clip.text))
-        gist = _gist(clip.text)
+        counts.tokens.update(TOKENISERS[rules.tokeniser](clip.text))
+        text = _comparable_text(clip.text)
         for name, texts in rules.test_texts.items():
-            tally.shared[name, "text"] += gist in texts
-            tally.shared[name, "speaker"] += clip.speaker in rules.test_speakers[name]
-    tally.clips, tally.seconds = len(clips), sum(clip.seconds for clip in clips)
-    tally.rejected.update(str(row.fault) for row in rejected)
-    return clips, rejected, tally
+            counts.shared[name, "text"] += text in texts
+            counts.shared[name, "speaker"] += clip.speaker in rules.test_speakers[name]
+    counts.clips, counts.seconds = len(clips), sum(clip.seconds for clip in clips)
+    counts.rejected.update(str(row.fault) for row in rejected)
+    return clips, rejected, counts
 
 
-def _starting_point(corpus: Corpus) -> tuple[str, Vocabulary | None]:
+def _tokeniser_and_vocabulary(corpus: Corpus) -> tuple[str, Vocabulary | None]:
     """The tokeniser, and the vocabulary to extend if there is one."""
     if corpus.for_model is not None:
         model = catalog.find(corpus.for_model, corpus.arch, corpus.vocab)
@@ -110,14 +110,14 @@ def _rules(corpus: Corpus, tokeniser: str) -> Rules:
         tokeniser,
         corpora.SECONDS_LIMITS.get(corpus.kind, manifest.SECONDS_LIMITS),
         {
-            name: frozenset(_gist(t) for c in cases for t in (c.text, c.prompt_text) if t)
+            name: frozenset(_comparable_text(t) for c in cases for t in (c.text, c.prompt_text) if t)
             for name, cases in lists.items()
         },
         {name: frozenset(case.speaker for case in cases) for name, cases in lists.items()},
     )
 
 
-def _accepted(rows: Iterator[Row], rules: Rules, total: Tally, rejects: Path) -> Iterator[manifest.Clip]:
+def _accepted(rows: Iterator[Row], rules: Rules, total: Counts, rejects: Path) -> Iterator[manifest.Clip]:
     """The usable clips. The other rows are written to `rejects`, and all are counted in `total`."""
     chunks = iter(lambda: list(islice(rows, _CHUNK)), [])
     first = list(islice(chunks, 2))
@@ -127,17 +127,17 @@ def _accepted(rows: Iterator[Row], rules: Rules, total: Tally, rejects: Path) ->
         partial.open("w") as file,
         tqdm(desc="Reading", unit="row", disable=None) as bar,
     ):
-        for clips, rejected, tally in workers(delayed(_sift)(chunk, rules) for chunk in chain(first, chunks)):
+        for clips, rejected, counts in workers(delayed(_check_chunk)(chunk, rules) for chunk in chain(first, chunks)):
             entries = (
                 {"format": store.FORMAT, "place": r.place, "audio": r.audio, "reason": r.fault} for r in rejected
             )
             file.writelines(json.dumps(entry) + "\n" for entry in entries)
-            total.add(tally)
+            total.add(counts)
             bar.update(len(clips) + len(rejected))
             yield from clips
 
 
-def _refuse_unusable(corpus: Corpus, total: Tally, rejects: Path) -> None:
+def _refuse_unusable(corpus: Corpus, total: Counts, rejects: Path) -> None:
     summary = f"{corpus.source} has no usable clip as a {corpus.kind} corpus"
     reasons = "; ".join(f"{reason}: {count}" for reason, count in total.rejected.items())
     with rejects.open() as lines:
@@ -154,8 +154,8 @@ def prepare(corpus: Corpus, out: Path) -> Json:
     if corpus.kind != "csv" and not corpus.source.is_dir():
         raise InputError(f"{corpus.source} is not a folder")
     prepared.check(out)
-    tokeniser, known = _starting_point(corpus)
-    rules, total, rejects = _rules(corpus, tokeniser), Tally(), out / "rejected.jsonl"
+    tokeniser, known = _tokeniser_and_vocabulary(corpus)
+    rules, total, rejects = _rules(corpus, tokeniser), Counts(), out / "rejected.jsonl"
     with store.locked(out):
         with store.replacing(out / "manifest.arrow") as new:
             clips = _accepted(read(corpus.source.resolve()), rules, total, rejects)

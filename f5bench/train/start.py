@@ -8,14 +8,14 @@ from f5bench.core.settings.training import Training
 from f5bench.model import catalog, checkpoint
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.backbone import Backbone
-from f5bench.model.layers import Product
+from f5bench.model.layers import Linear
 from f5bench.model.text import Vocabulary
 from f5bench.model.text_encoder import ConvNeXtBlock
 from f5bench.train.manifest import Manifest
 from f5bench.train.muon import Muon
 
 
-def first_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Vocabulary]:
+def initial_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Vocabulary]:
     torch.manual_seed(settings.seed)
     if settings.init is not None:
         source = catalog.find(settings.init, settings.arch, settings.init_vocab, settings.init_weights)
@@ -40,10 +40,10 @@ def first_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Voc
         vocabulary = Vocabulary.read(settings.vocab)
     else:
         vocabulary = known.extended(Vocabulary.read(manifest.path.with_name("vocab.txt")).tokens)
-    return _grown(network, known, vocabulary), vocabulary
+    return _extend_embeddings(network, known, vocabulary), vocabulary
 
 
-def _grown(network: Backbone, old: Vocabulary, new: Vocabulary) -> Backbone:
+def _extend_embeddings(network: Backbone, old: Vocabulary, new: Vocabulary) -> Backbone:
     """Give each added token a random row of the embedding, with the spread of the trained ones."""
     if new.tokens[: len(old)] != old.tokens:
         raise InputError(
@@ -60,7 +60,7 @@ def _grown(network: Backbone, old: Vocabulary, new: Vocabulary) -> Backbone:
 
 def optimiser(network: Backbone, settings: Training) -> torch.optim.Optimizer:
     if settings.optimiser == "muon":
-        layers: list[nn.Linear] = [module for module in network.modules() if isinstance(module, Product)]
+        layers: list[nn.Linear] = [module for module in network.modules() if isinstance(module, Linear)]
         layers += [
             part
             for block in network.text.modules()

@@ -14,8 +14,8 @@ from f5bench.core import devices, store
 from f5bench.model import checkpoint, cost
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.catalog import CheckpointInfo
-from f5bench.model.layers import Product
-from f5bench.model.precision import DTYPES, Int8Product
+from f5bench.model.layers import Linear
+from f5bench.model.precision import DTYPES, Int8Linear
 from f5bench.model.text import Vocabulary
 from tests import stand_ins
 
@@ -48,9 +48,9 @@ def rates(arch, frames, precision):
     keep_freed_memory()
     on = devices.device("auto")
     rows, width = (16_384, 8192) if on.type == "cuda" else (2048, 2048)
-    layer, x = Product(width, width, bias=False).to(on), torch.randn(rows, width, device=on)
+    layer, x = Linear(width, width, bias=False).to(on), torch.randn(rows, width, device=on)
     if precision == "int8":
-        layer, x = Int8Product(layer).multiply, (50 * x.abs()).to(torch.uint8)
+        layer, x = Int8Linear(layer).multiply, (50 * x.abs()).to(torch.uint8)
     else:
         layer, x = layer.to(DTYPES[precision]), x.to(DTYPES[precision])
     times = []

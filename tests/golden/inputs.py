@@ -44,13 +44,13 @@ def random_weights(shapes):
 
 def training_batch():
     """Mel, token ids from 0, hidden frames, noise and times."""
-    hidden = torch.zeros(2, 40, dtype=torch.bool)
-    hidden[0, 5:35] = hidden[1, 10:] = True
+    infill_mask = torch.zeros(2, 40, dtype=torch.bool)
+    infill_mask[0, 5:35] = infill_mask[1, 10:] = True
     ids = torch.arange(24).reshape(2, 12) % 7
     return (
         random_tensor("mel", (2, 40, 100)),
         ids,
-        hidden,
+        infill_mask,
         random_tensor("noise", (2, 40, 100)),
         torch.tensor([0.3, 0.8]),
     )

@@ -56,10 +56,10 @@ def sampled(model, language, **options):
 
 
 def loss_and_gradients(model, draws):
-    mel, ids, hidden, noise, times = inputs.training_batch()
+    mel, ids, infill_mask, noise, times = inputs.training_batch()
     model.zero_grad()
     with (
-        patch.object(cfm, "mask_from_frac_lengths", return_value=hidden),
+        patch.object(cfm, "mask_from_frac_lengths", return_value=infill_mask),
         patch.object(cfm, "random", side_effect=draws),
         patch.object(torch, "randn_like", return_value=noise),
         patch.object(torch, "rand", return_value=times),

@@ -60,7 +60,7 @@ def test_a_wrong_fast_route_reaches_neither_synth_nor_say(cli, nano, gpu, monkey
     gpu.capability = (7, 5)
     cli(*say, "plain.wav")
     gpu.capability = (9, 0)
-    monkeypatch.setattr(kernels.Packing, "of", unpadded)
+    monkeypatch.setattr(kernels.Packing, "from_mask", unpadded)
     assert "a slower route is taken" in cli(*say, "checked.wav").err
     assert Path("checked.wav").read_bytes() == Path("plain.wav").read_bytes()
     cli("synth", *QUICK, "--model", nano, "--out", "out")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from f5bench.core import Sampling
 from f5bench.core.settings.sampling import SOLVER_STAGES
 from f5bench.model import checkpoint, compiling, flow, kernels, layers
-from f5bench.model.backbone import Given
+from f5bench.model.backbone import Conditioning
 from f5bench.model.flow import Route
 from f5bench.model.synthesiser import Synthesiser
 from tests.gpu.device import CUDA, Graph
@@ -27,7 +27,9 @@ def solve(model, sampling, route):
     seeded, sizes = torch.Generator().manual_seed(0), (40, 24, 32)
     ids = [torch.randint(1, 20, (size // 4,), generator=seeded) for size in sizes]
     durations = [torch.full(item.shape, 4.0) for item in ids if model.arch.durations]
-    batch = Given.of([torch.randn(size, model.arch.mel.bands, generator=seeded) for size in sizes], ids, durations)
+    batch = Conditioning.collate(
+        [torch.randn(size, model.arch.mel.bands, generator=seeded) for size in sizes], ids, durations
+    )
     noise = torch.randn(batch.mel.shape, generator=seeded).to(CUDA)
     mels = flow.sample(model.network, batch.to(CUDA), noise, sampling, route).cpu()
     return torch.cat([mel[:size] for mel, size in zip(mels, sizes, strict=True)])
@@ -38,7 +40,10 @@ def test_packed_attention_equals_masked_attention_for_any_mask(gpu, rows):
     gpu.flash_types = (torch.float32,)
     mask = torch.tensor(rows, device=CUDA)
     qkv = torch.randn(*mask.shape, 3, 2, 64, generator=torch.Generator().manual_seed(0)).to(CUDA).unbind(2)
-    assert relative_error(kernels.attend(qkv, kernels.Packing.of(mask))[mask], kernels.attend(qkv, mask)[mask]) < 1e-5
+    assert (
+        relative_error(kernels.attend(qkv, kernels.Packing.from_mask(mask))[mask], kernels.attend(qkv, mask)[mask])
+        < 1e-5
+    )
 
 
 @pytest.mark.parametrize("variant", TINY)
@@ -70,7 +75,7 @@ def test_a_card_without_flash_attention_takes_the_plain_route(gpu, tmp_path):
 def test_a_graph_is_recorded_only_for_a_small_batch_with_enough_steps(gpu, tmp_path, monkeypatch):
     model = load("v1", tmp_path, "fp32")
     solve(model, Sampling(nfe=4), Route(graphs=True))
-    monkeypatch.setattr(flow, "_MOST_REPLAYED_FRAMES", 200)
+    monkeypatch.setattr(flow, "_MAX_GRAPH_FRAMES", 200)
     solve(model, Sampling(nfe=8), Route(graphs=True))
     assert gpu.graphs == 0
     solve(model, Sampling(nfe=8, cfg=0), Route(graphs=True))
@@ -81,16 +86,16 @@ def refuse(*_, **__):
     raise RuntimeError("no kernel image is available")
 
 
-def unpadded(mask, original=kernels.Packing.of):
+def unpadded(mask, original=kernels.Packing.from_mask):
     return original(torch.ones_like(mask))
 
 
 WRONG = {
     "nothing": (None, FASTEST),
-    "attends to padding": ((kernels.Packing, "of", unpadded), Route(compiled=True, graphs=True)),
+    "attends to padding": ((kernels.Packing, "from_mask", unpadded), Route(compiled=True, graphs=True)),
     "no packed kernel": ((kernels.Packing, "attend", refuse), Route(compiled=True, graphs=True)),
-    "compiles to NaN": ((layers, "_turned", lambda pairs, _: pairs * torch.nan), Route(packed=True, graphs=True)),
-    "compiles wrongly": ((layers, "_turned", lambda pairs, _: pairs), Route(packed=True, graphs=True)),
+    "compiles to NaN": ((layers, "_apply_rope", lambda pairs, _: pairs * torch.nan), Route(packed=True, graphs=True)),
+    "compiles wrongly": ((layers, "_apply_rope", lambda pairs, _: pairs), Route(packed=True, graphs=True)),
     "no compiler": ((torch, "compile", refuse), Route(packed=True, graphs=True)),
     "replays nothing": ((Graph, "replay", lambda _: None), Route(packed=True, compiled=True)),
 }

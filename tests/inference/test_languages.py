@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from f5bench import InputError, Speaker
 from f5bench.core import Audio, audio, devices
 from f5bench.inference import alignment, pacing, spelling, transcriber, voices
-from f5bench.model import script
+from f5bench.model import prompting
 from tests.support import MINI
 
 MANDARIN = Path(os.environ.get("F5BENCH_TEST_DATA", ""), "seedtts_layout/zh/prompt-wavs/BAC009S0150W0130.wav")
@@ -93,7 +93,7 @@ def test_the_model_gets_no_english_numbers_for_another_language(nano):
 )
 def test_a_reference_is_joined_to_the_text_as_in_upstreams_inference(text, joint):
     voice, arch = voices.read(MINI / "john-prompt-0.flac", text, None), SimpleNamespace(tokeniser="char")
-    assert "".join(script.tokens(voice.text, "नमस्ते", arch)) == f"{text}{joint}नमस्ते"
+    assert "".join(prompting.tokens(voice.text, "नमस्ते", arch)) == f"{text}{joint}नमस्ते"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from f5bench.core import Audio, audio
 from f5bench.model import catalog, checkpoint, mel
-from f5bench.model.durations import best_path, lay
+from f5bench.model.durations import length_regulator, monotonic_alignment_search
 from f5bench.model.text import letters
 from tests.support import MINI
 
@@ -16,7 +16,7 @@ from tests.support import MINI
 def test_the_path_is_the_best_of_all(tokens, spare, seed):
     ticks = tokens + spare
     scores = torch.randn(1, ticks + 2, tokens + 1, generator=torch.Generator().manual_seed(seed))  # with padding
-    path = best_path(scores, torch.tensor([ticks]), torch.tensor([tokens]))[0, :ticks]
+    path = monotonic_alignment_search(scores, torch.tensor([ticks]), torch.tensor([tokens]))[0, :ticks]
     totals = [
         sum(scores[0, start:end, token].sum() for token, (start, end) in enumerate(pairwise([0, *cuts, ticks])))
         for cuts in combinations(range(1, ticks), tokens - 1)
@@ -25,7 +25,7 @@ def test_the_path_is_the_best_of_all(tokens, spare, seed):
 
 
 def test_a_shared_frame_is_a_weighted_mean():
-    laid = lay(torch.tensor([[[1.0], [5.0], [9.0]]]), torch.tensor([[1.25, 1.75, 0.0]]), 4)
+    laid = length_regulator(torch.tensor([[[1.0], [5.0], [9.0]]]), torch.tensor([[1.25, 1.75, 0.0]]), 4)
     assert laid.flatten().tolist() == [1, 4, 5, 0]
 
 

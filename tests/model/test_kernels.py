@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from f5bench.core import InputError, Sampling, devices, store
 from f5bench.model import catalog, compiling, kernels
-from f5bench.model.layers import within
+from f5bench.model.layers import lengths_to_mask
 from f5bench.systems import flow as flow_system
 from f5bench.systems.flow import FlowSystem
 from f5bench.testsets import mini
@@ -24,7 +24,7 @@ def test_bf16_attention_hears_no_padding_and_keeps_large_scores(lengths, heads, 
     seeded = torch.Generator().manual_seed(sum(lengths))
     qkv = torch.randn(3, len(lengths), max(lengths), heads, 64, generator=seeded).mul(size).bfloat16()
     with torch.no_grad():
-        found = kernels.attend(tuple(qkv), within(torch.tensor(lengths), max(lengths)))
+        found = kernels.attend(tuple(qkv), lengths_to_mask(torch.tensor(lengths), max(lengths)))
     for item, length in enumerate(lengths):
         alone = F.scaled_dot_product_attention(*qkv[:, item, :length].transpose(1, 2).double())
         assert relative_error(found[item, :length].double(), alone.transpose(0, 1).flatten(1)) < 0.005
@@ -32,7 +32,7 @@ def test_bf16_attention_hears_no_padding_and_keeps_large_scores(lengths, heads, 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_widening_gives_what_the_half_type_does(dtype, monkeypatch):
-    monkeypatch.setattr(kernels, "WIDENED", (dtype,))
+    monkeypatch.setattr(kernels, "UPCAST_DTYPES", (dtype,))
     seeded, multiplied = torch.Generator().manual_seed(0), []
     parts = [torch.randn(shape, generator=seeded).to(dtype) for shape in ((9, 128), (64, 128), (64,))]
 

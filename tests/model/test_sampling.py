@@ -11,7 +11,7 @@ from f5bench.core import InputError, Sampling, audio, devices
 from f5bench.core.settings.sampling import EPSS_POINTS, MAX_SWAY, SOLVER_STAGES
 from f5bench.model import checkpoint, flow, mel, solvers
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.model.backbone import Given
+from f5bench.model.backbone import Conditioning
 from f5bench.model.layers import Dropout
 from f5bench.model.synthesiser import Synthesiser, seeded_noise
 from f5bench.model.vocoders import GriffinLim
@@ -42,12 +42,15 @@ def test_lower_precisions_stay_near_fp32_and_keep_its_state(variant, precision, 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
 def test_half_precision_leaves_the_grid_and_the_rotary_angles_in_fp32(precision):
     network, times = checkpoint.build(TINY["v1"], 5), []
-    exact = network.rotary.turns(3000)
+    exact = network.rotary.freqs_cis(3000)
     model = Synthesiser(network, VOCABULARY, CPU, precision)
-    assert torch.equal(network.rotary.turns(3000), exact)
+    assert torch.equal(network.rotary.freqs_cis(3000), exact)
     network.time.register_forward_pre_hook(lambda _, inputs: times.append(inputs[0]))
     flow.sample(
-        model.network, Given.of([torch.zeros(4, 100)], [torch.ones(2).long()]), torch.zeros(1, 4, 100), Sampling()
+        model.network,
+        Conditioning.collate([torch.zeros(4, 100)], [torch.ones(2).long()]),
+        torch.zeros(1, 4, 100),
+        Sampling(),
     )
     assert times[0].tolist() == pytest.approx(Sampling().grid[:-1], rel=1e-6)
 

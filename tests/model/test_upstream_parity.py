@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from f5bench.core import Sampling, audio
-from f5bench.model import checkpoint, flow, layouts, mel, script, text
+from f5bench.model import checkpoint, flow, layouts, mel, prompting, text
 from f5bench.model.arch import ARCHITECTURES, MelSpec
-from f5bench.model.backbone import Given
+from f5bench.model.backbone import Conditioning
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.testsets import lists
 from tests.golden import inputs
@@ -51,9 +51,9 @@ def test_the_recordings_tell_v0_from_v1():
 @pytest.mark.parametrize("variant", UPSTREAM_VARIANTS)
 def test_loss_and_gradients(variant, dropped, tmp_path):
     network = checkpoint.load(tiny_checkpoint(variant, tmp_path)).network
-    frames, ids, hidden, noise, times = inputs.training_batch()
-    clips = Given(frames, torch.tensor([40, 40]), ids + 1, torch.tensor([dropped != "all"] * 2))
-    loss = flow.loss(network, clips, hidden, torch.tensor([dropped == "nothing"] * 2), noise, times)
+    frames, ids, infill_mask, noise, times = inputs.training_batch()
+    clips = Conditioning(frames, torch.tensor([40, 40]), ids + 1, torch.tensor([dropped != "all"] * 2))
+    loss = flow.loss(network, clips, infill_mask, torch.tensor([dropped == "nothing"] * 2), noise, times)
     loss.backward()
     gradients = layouts.to_upstream({name: weight.grad for name, weight in network.named_parameters()}, network.arch)
     expected = GOLDEN[f"{variant}/drop_{dropped}"]
@@ -67,7 +67,7 @@ def test_loss_and_gradients(variant, dropped, tmp_path):
 def test_mel(style):
     clip, spec = audio.read(inputs.PROMPT), MelSpec(style=style)
     frames = mel.log_mel(clip, spec)
-    assert len(frames) == script.mel_frames(clip.seconds, spec)
+    assert len(frames) == prompting.mel_frames(clip.seconds, spec)
     assert relative_error(frames[:: inputs.EVERY], GOLDEN[f"mel/{style}"]) < 1e-4
 
 
@@ -77,9 +77,9 @@ def test_tokens():
 
 def test_tokens_and_lengths_of_all_librispeech_pc_rows(real_data):
     cases = lists.read(real_data / "librispeech_pc_test_clean_cross_sentence.lst")
-    arch, known = ARCHITECTURES["F5TTS_v1_Base"], script.mel_frames(2.5, MelSpec())
+    arch, known = ARCHITECTURES["F5TTS_v1_Base"], prompting.mel_frames(2.5, MelSpec())
     plans = sorted(
-        (c.id, script.total_frames(known, c.prompt_text, c.text, 1.0), script.tokens(c.prompt_text, c.text, arch))
+        (c.id, prompting.total_frames(known, c.prompt_text, c.text, 1.0), prompting.tokens(c.prompt_text, c.text, arch))
         for c in cases
     )
     assert len(plans) == 1127

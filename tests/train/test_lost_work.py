@@ -12,7 +12,7 @@ import torch
 from f5bench.core import InputError, devices, store, weights
 from f5bench.model import flow
 from f5bench.train import manifest
-from f5bench.train.saves import Saves
+from f5bench.train.run_folder import RunFolder
 from tests.support import TEXTS, two_processes, write_corpus, write_tone
 from tests.train.runs import last_weights, logged
 
@@ -58,13 +58,13 @@ def test_a_run_whose_audio_is_gone_is_refused_and_resumes_once_it_is_back(gone, 
 
 
 def test_audio_that_goes_during_a_run_stops_it_before_the_next_save(cli, train, monkeypatch):
-    def save_and_move(*arguments, save=Saves.save):
+    def save_and_move(*arguments, save=RunFolder.save):
         save(*arguments)
         move_audio("corpus", "away", 4)
 
     options = [*train, "--updates", 6, "--save-every", 3, "--resume"]
     with monkeypatch.context() as patch:
-        patch.setattr(Saves, "save", save_and_move)
+        patch.setattr(RunFolder, "save", save_and_move)
         assert "4 of the 6 clips" in cli.error(*options)
     assert (saved_update(), Path("run/left_out.jsonl").exists()) == (3, False)
     move_audio("away", "corpus")

@@ -17,9 +17,9 @@ from f5bench.core import InputError, store, weights
 from f5bench.core.settings.training import Training
 from f5bench.model import catalog, checkpoint, flow, layouts
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.train.batches import Plan
+from f5bench.train.batches import BatchSampler
 from f5bench.train.muon import orthogonalise
-from f5bench.train.saves import Saves
+from f5bench.train.run_folder import RunFolder
 from tests.support import (
     TEXTS,
     TINY,
@@ -57,12 +57,12 @@ def test_a_killed_run_resumes_to_the_unbroken_runs_weights(cli, train):
 
 
 def test_an_update_that_was_saved_is_in_the_log(cli, train, monkeypatch):
-    def save_and_stop(*arguments, save=Saves.save):
+    def save_and_stop(*arguments, save=RunFolder.save):
         save(*arguments)
         raise InputError("stopped")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Saves, "save", save_and_stop)
+        patch.setattr(RunFolder, "save", save_and_stop)
         assert "stopped" in cli.error(*train, "--updates", 3, "--save-every", 2)
     cli(*train, "--updates", 3, "--save-every", 2, "--resume")
     assert logged("run", "epochs") == pytest.approx([1 / 3, 2 / 3, 1])
@@ -115,7 +115,7 @@ def test_every_schedule_reaches_its_peak_and_never_zero(updates, warmup, hold):
 
 @given(st.lists(st.integers(1, 100), min_size=1, max_size=200), st.integers(100, 400), st.sampled_from([None, 7]))
 def test_each_epoch_holds_each_clip_once_within_the_budget(lengths, budget, samples):
-    plan = Plan(np.arange(len(lengths)), np.array(lengths), budget, samples, seed=0)
+    plan = BatchSampler(np.arange(len(lengths)), np.array(lengths), budget, samples, seed=0)
     batches = list(islice(plan.batches(), 2 * len(plan)))
     for epoch in (batches[: len(plan)], batches[len(plan) :]):
         assert sorted(row for batch in epoch for row in batch) == list(range(len(lengths)))
@@ -124,7 +124,7 @@ def test_each_epoch_holds_each_clip_once_within_the_budget(lengths, budget, samp
 
 
 def test_each_of_two_processes_gets_a_new_order_in_each_epoch():
-    plan = Plan(np.arange(40), np.arange(40) + 100, 300, None, seed=0)
+    plan = BatchSampler(np.arange(40), np.arange(40) + 100, 300, None, seed=0)
     for process in (0, 1):
         stream = plan.batches(process, 2)
         epochs = [list(islice(stream, len(plan) // 2)) for _ in range(4)]

@@ -5,7 +5,7 @@ import math
 from f5bench.model.arch import Architecture, MelSpec
 from f5bench.model.text import TOKENISERS, composed
 
-CHARACTERS_A_SECOND = 15  # of ordinary reading, where a length of text has to be assumed
+CHARACTERS_PER_SECOND = 15  # of ordinary reading, where a length of text has to be assumed
 
 
 def _spaced(prompt_text: str) -> str:

@@ -32,20 +32,20 @@ def identity(
     }
 
 
-class Saves:
+class RunFolder:
     def __init__(self, folder: Path, identity: Json, settings: Training, manifest: Manifest) -> None:
         self.folder, self.identity, self.settings, self.manifest = folder, identity, settings, manifest
         self._state = folder / "resume.pt"
         self._written: list[str] = []  # nothing else is ever deleted
 
     @property
-    def claimed(self) -> bool:
+    def started(self) -> bool:
         """Has a run begun in this folder?"""
         return self._state.exists()
 
-    def obstacle(self, *, resume: bool, same_length: bool = False) -> str | None:
+    def conflict(self, *, resume: bool, same_length: bool = False) -> str | None:
         """Why the run cannot go on in this folder, if it cannot."""
-        if not self.claimed:
+        if not self.started:
             taken = any(self.folder.glob("update_*.safetensors"))
             return (
                 "holds checkpoints with no resume.pt; use another folder, and --init to build on one" if taken else None
@@ -57,7 +57,7 @@ class Saves:
             return "holds a run; continue it with --resume, or use another folder"
         changed = [key for key, value in self.identity.items() if state["identity"].get(key) != value]
         earlier = prepared.find_earlier(self.manifest, state["identity"]["data"]) if "data" in changed else None
-        if earlier and self.manifest.restates(earlier):
+        if earlier and self.manifest.has_same_data(earlier):
             changed.remove("data")
             earlier = None
         if changed:
@@ -83,7 +83,7 @@ class Saves:
 
     def restore(self, parts: dict[str, Any]) -> int:
         """Load each of `parts`, and return the number of updates that are done."""
-        if not self.claimed or not (state := self._read())["update"]:
+        if not self.started or not (state := self._read())["update"]:
             return 0
         for name, part in parts.items():
             part.load_state_dict(state[name])

@@ -28,13 +28,13 @@ def check_free(folder: Path) -> None:
         raise ownership.refusal(taken[0])
 
 
-class Journal:
+class TrainingLog:
     def __init__(self, folder: Path, accelerator: Accelerator) -> None:
         self.folder, self.accelerator = folder, accelerator
         self._log = store.Records(folder / "log.jsonl")
         self._left_out = store.Records(folder / "left_out.jsonl")
 
-    def note(self, update: int, values: Json) -> None:
+    def record(self, update: int, values: Json) -> None:
         self._log.add([(str(update), values)])
         self.accelerator.log({name: value for name, value in values.items() if value is not None}, update)
 
