@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from f5bench.cli import keep_freed_memory
-from f5bench.metrics.listener import RATE_HZ
+from f5bench.metrics.runner import RATE_HZ
 from f5bench.metrics.speaker.ecapa import BANDS, EMBEDDING, KEPT, EcapaNano, View, log_mel, mel_filters
 from f5bench.train.muon import Muon
 from recipes import librispeech

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torchaudio.functional import forced_align, merge_tokens
 
-from f5bench.core import Audio, InputError, audio, languages
+from f5bench.core import Audio, InputError, audio, language_id, languages
 from f5bench.inference import spelling
 from f5bench.metrics.asr import files as asr_files
-from f5bench.metrics.listener import RATE_HZ, judging
+from f5bench.metrics.runner import RATE_HZ, fp32_inference
 from f5bench.model.text import letters
 
 ALIGNER = "facebook/wav2vec2-base-960h"
@@ -43,7 +43,7 @@ def _aligner(device: torch.device) -> tuple[Any, dict[str, int]]:
 
 def _times(clip: Audio, said: list[str], device: torch.device) -> list[tuple[float, float]]:
     wave = torch.from_numpy(audio.resample(clip, RATE_HZ).samples)[None].to(device)
-    with judging():
+    with fp32_inference():
         network, ids = _aligner(device)
         scores = network(torch.nn.functional.layer_norm(wave, wave.shape[1:])).logits.log_softmax(-1).cpu()
     tokens = [ids[character] for character in "|".join(said).upper()]
@@ -63,7 +63,7 @@ def _times(clip: Audio, said: list[str], device: torch.device) -> list[tuple[flo
 
 def changes(clip: Audio, text: str, new_text: str, device: torch.device) -> tuple[list[Change], float]:
     """Each stretch of words that differs, and the recording's characters a second."""
-    if (code := languages.identify([text, new_text])) != "en":
+    if (code := language_id.identify([text, new_text])) != "en":
         raise InputError(f"only English is aligned, and the text seems to be {languages.name(code)}; give the spans")
     old, new = words(text), words(new_text)
     if not old or any(letter.isalpha() and not letter.isascii() for letter in letters(text + new_text)):

@@ -14,7 +14,7 @@ import gradio as gr
 import pandas as pd
 
 from f5bench import metrics, testsets
-from f5bench.core import Case, InputError, Sampling, audio, check_name, languages, store
+from f5bench.core import Case, InputError, Sampling, audio, check_name, language_id, store
 from f5bench.core.languages import LANGUAGES
 from f5bench.core.settings.evaluation import Judges
 from f5bench.core.settings.sampling import SOLVER_STAGES
@@ -202,7 +202,7 @@ def launch(
         return metrics.build(testsets.default_judges("mini", named), code, device)
 
     judges_of(lang or "en")  # so that a judge that cannot be had is reported at the start
-    studio = Studio(models, open_model, lambda text: judges_of(lang or languages.identify([text])))
+    studio = Studio(models, open_model, lambda text: judges_of(lang or language_id.identify([text])))
     with gr.Blocks(title="f5bench", analytics_enabled=False) as page:
         with gr.Tab("Compare"):
             picker = _compare_tab(studio)

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import regex
 import sentencex
 
-from f5bench.core import InputError, check_name, languages
+from f5bench.core import InputError, check_name, language_id
 
 MAX_CHARACTERS = 100_000
 _LONGEST_GRAPHEME = 32  # code points
@@ -101,7 +101,7 @@ def _packed(units: Iterator[str], most_bytes: int) -> list[str]:
 
 def split(text: str, most_bytes: int, *, short_start: bool = False) -> list[str]:
     """Whole sentences, as many as fit. With `short_start` the first stands alone, so that it is heard soon."""
-    code = languages.identify([text])
+    code = language_id.identify([text])
     finders: list[_Finder] = [partial(_sentence_ends, code), partial(_quoted_sentence_ends, code)]
     finders += [partial(_matches, pattern) for pattern in _BREAKS]
     units = _units(re.sub(r"\s+", lambda m: "\n\n" if m[0].count("\n") > 1 else " ", text), most_bytes, finders)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from f5bench import systems
-from f5bench.core import Audio, InputError, Sampling, check_name, devices, download, languages, look_up
+from f5bench.core import Audio, InputError, Sampling, check_name, devices, download, language_id, languages, look_up
 from f5bench.core.settings.base import StrPath, method_takes
 from f5bench.core.settings.evaluation import SystemSpec
 from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
@@ -85,7 +85,8 @@ class Speaker:
         if lacks_digits and any(map(str.isdecimal, spelled)):
             raise InputError(
                 f"{self.system.name} cannot read digits, and the text seems to be in "
-                f"{languages.name(languages.identify([text]))}, whose numbers f5bench cannot spell; write them as words"
+                f"{languages.name(language_id.identify([text]))}, whose numbers f5bench cannot spell; "
+                "write them as words"
             )
         return spelled
 

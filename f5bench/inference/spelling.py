@@ -12,7 +12,7 @@ from num2words import num2words
 from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import NoRuleForNumberError
 
-from f5bench.core import languages
+from f5bench.core import language_id
 from f5bench.inference import passages
 
 _TITLES = {"Mr": "mister", "Mrs": "missus", "Ms": "miz", "Dr": "doctor", "Prof": "professor"}
@@ -128,10 +128,10 @@ def spell_out(text: str, context: str = "", *, english: bool = True) -> str:
 
     A text without letters takes the language of `context`.
     """
-    whole = languages.identify([text if any(map(str.isalpha, text)) else context])
+    whole = language_id.identify([text if any(map(str.isalpha, text)) else context])
 
     def spelled(sentence: str) -> str:
-        own = languages.identify([sentence]) if any(map(str.isalpha, sentence)) else whole
+        own = language_id.identify([sentence]) if any(map(str.isalpha, sentence)) else whole
         code = own if {own, whole} == {"en", "zh"} or len(sentence.encode()) >= _RELIABLE_BYTES else whole
         return in_words(sentence, code) if english or code != "en" else sentence
 

@@ -5,8 +5,10 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from f5bench.core import Audio, Json, audio, devices, store
+from f5bench.core import Audio, audio, devices, store
 from f5bench.metrics.asr import files as asr_files
+from f5bench.metrics.asr import load_recogniser
+from f5bench.metrics.asr.base import Transcription
 
 _FOR_ENGLISH = "openai/whisper-base"  # which also detects the language
 _FOR_OTHERS = {"cpu": "openai/whisper-small", "cuda": "Systran/faster-whisper-large-v3"}
@@ -16,15 +18,8 @@ def default_asr(language: str, device: str) -> str:
     return _FOR_ENGLISH if language == "en" else _FOR_OTHERS[devices.choose(device).partition(":")[0]]
 
 
-def _recogniser(asr: str, language: str | None, device: str) -> Callable[[Sequence[Path]], list[Json]]:
-    files = asr_files.locate(asr)
-    if files.engine == "paraformer":
-        from f5bench.metrics.asr import paraformer
-
-        return paraformer.Recogniser(files.folder, "zh", device).transcribe
-    from f5bench.metrics.asr import whisper
-
-    return whisper.Recogniser(files.folder, language, device).transcribe
+def _recogniser(asr: str, language: str | None, device: str) -> Callable[[Sequence[Path]], list[Transcription]]:
+    return load_recogniser(asr_files.locate(asr), language, device).transcribe
 
 
 class Transcriber:
@@ -39,6 +34,6 @@ class Transcriber:
             store.write(file := Path(folder, "clip.wav"), audio.encode_wav(clip))
             first = self.asr or default_asr(self.language or "en", self.device)
             [heard] = self._loaded(first, self.language, self.device)([file])
-            if not (self.asr or self.language) and (spoken := heard["language"]) != "en":
+            if not (self.asr or self.language) and (spoken := heard.language or "en") != "en":
                 [heard] = self._loaded(default_asr(spoken, self.device), spoken, self.device)([file])
-            return str(heard["text"])
+            return heard.text

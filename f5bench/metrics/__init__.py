@@ -3,9 +3,9 @@
 from f5bench.core import look_up
 from f5bench.core.settings.evaluation import JudgeOptions
 from f5bench.metrics.base import BaseMetric
-from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.metrics.naturalness import Dnsmos, Utmos
 from f5bench.metrics.similarity import SpeakerSimilarity
+from f5bench.metrics.wer import WordErrorRate
 
 METRICS: dict[str, type[BaseMetric]] = {m.spec.name: m for m in (WordErrorRate, SpeakerSimilarity, Utmos, Dnsmos)}
 

@@ -13,6 +13,7 @@ class BaseMetric:
 
     spec: MetricSpec
     judge: str  # its name for readers
+    note: str | None = None  # a caveat about the judge, which the leaderboard prints
     needs_prompt = False
     batch_size = 8  # clips in one call of `observe`
     protocol: str | None = None  # the text protocol, for a metric that has one
@@ -29,6 +30,11 @@ class BaseMetric:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def title(self) -> str:
+        """The heading of its column."""
+        return f"{self.name.upper()} %" if self.spec.is_error_rate else self.name.upper()
 
     @property
     def identity(self) -> Json:

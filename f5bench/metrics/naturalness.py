@@ -9,7 +9,7 @@ from f5bench.core import Case, Json, download, store
 from f5bench.core.settings.evaluation import JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.base import BaseMetric
-from f5bench.metrics.listener import RATE_HZ, Listener, clips_per_call, heard
+from f5bench.metrics.runner import RATE_HZ, NetworkRunner, clips_per_call, read_16k
 
 OPINION_REVISION = 1  # raise it when a change here or to `utmos.py` can change a score
 
@@ -32,7 +32,7 @@ class Utmos(_Opinion):
         return [cls.judge]
 
     def __init__(self, options: JudgeOptions, language: str, device: str) -> None:
-        self._rate = Listener("mos.utmos", download.fetch_file(self.judge), device)
+        self._rate = NetworkRunner("mos.utmos", download.fetch_file(self.judge), device)
         self.batch_size = clips_per_call(self._rate.device)
 
     @cached_property
@@ -60,5 +60,5 @@ class Dnsmos(_Opinion):
         from speechmos import dnsmos
 
         keys = {"dnsmos": "ovrl", "dnsmos_signal": "sig", "dnsmos_background": "bak", "dnsmos_p808": "p808"}
-        found = [dnsmos.run(heard(clip).clip(-1, 1), RATE_HZ) for clip in clips]
+        found = [dnsmos.run(read_16k(clip).clip(-1, 1), RATE_HZ) for clip in clips]
         return [{ours: float(scores[f"{theirs}_mos"]) for ours, theirs in keys.items()} for scores in found]

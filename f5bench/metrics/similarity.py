@@ -10,7 +10,7 @@ from f5bench.core import Case, Json, download, look_up, store
 from f5bench.core.settings.evaluation import JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.base import BaseMetric
-from f5bench.metrics.listener import Listener, clips_per_call
+from f5bench.metrics.runner import NetworkRunner, clips_per_call
 
 SPEAKER_JUDGES = {"wavlm_ecapa": "wavlm_ecapa", "speechbrain_ecapa": "speechbrain_ecapa", "ecapa_nano": "ecapa"}
 EMBEDDING_REVISION = 1  # raise it when a change to those modules can change an embedding
@@ -36,7 +36,9 @@ class SpeakerSimilarity(BaseMetric):
         judge = options.speaker or "wavlm_ecapa"
         self.judge, module = Path(judge).stem, network_of(judge)
         path = download.fetch_file(judge) if module != "ecapa" else _BUNDLED if judge in SPEAKER_JUDGES else Path(judge)
-        self._embed = Listener(f"speaker.{module}", path, device)
+        if self.judge == "ecapa_nano":
+            self.note = "ecapa_nano is a small bundled judge. Its SIM is not comparable with the SIM in papers."
+        self._embed = NetworkRunner(f"speaker.{module}", path, device)
         self.batch_size = clips_per_call(self._embed.device)
 
     @cached_property

@@ -1,31 +1,25 @@
-"""Word error rates under the papers' two text protocols. For Mandarin a word is a character."""
+"""The word error rate (WER), under the papers' text protocols. Where a language counts characters, it is the CER."""
 
-import functools
-import re
-import string
-import unicodedata
-import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
 
 import jiwer
-import regex
-from whisper_normalizer.english import EnglishNumberNormalizer
-from zhon.hanzi import punctuation as hanzi_punctuation
 
-from f5bench.core import check_name
+from f5bench.core import Case, InputError, Json, check_name, devices, download, languages, look_up
 from f5bench.core.languages import LANGUAGES
-from f5bench.core.settings.evaluation import PROTOCOLS
+from f5bench.core.settings.evaluation import PROTOCOLS, JudgeOptions
+from f5bench.core.types import MetricSpec
+from f5bench.metrics.asr import files as asr_files
+from f5bench.metrics.asr import load_recogniser
+from f5bench.metrics.asr.base import Recogniser
+from f5bench.metrics.base import BaseMetric
+from f5bench.metrics.normalisation import apply_protocol, normalise_numbers, normalise_unicode, simplified
+from f5bench.metrics.runner import clips_per_call
 
-_PUNCTUATION = hanzi_punctuation + string.punctuation
-_DELETED = {"f5": str.maketrans("", "", _PUNCTUATION), "seedtts": str.maketrans("", "", _PUNCTUATION.replace("'", ""))}
-_TYPED = str.maketrans(
-    dict.fromkeys("‘’‚‛ʼʻ′´", "'") | {"″": '"', "−": "-", "æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe"}
-)
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_DASH = regex.compile(r"\p{Dash}")
-_RARE_MARK = regex.compile(r"[^\P{Punctuation}\p{ASCII}]")
-_TO_DIGITS = EnglishNumberNormalizer()
-_TENS = "twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
+DECODING_REVISION = 1  # raise it when a change in asr/ can change a transcript
+_WHISPER = {"f5": "Systran/faster-whisper-large-v3", "seedtts": "openai/whisper-large-v3"}  # by protocol
 
 
 @dataclass(frozen=True)
@@ -37,66 +31,127 @@ class Errors:
     insertions: int
 
 
-def _plain(text: str, language: str) -> str:
-    """One spelling for all the ways to type or encode a text. Each mark becomes one that the protocols know."""
-    text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text).translate(_TYPED))
-    text = re.sub(r"\s", " ", text).replace("⁄", "/")
-    if language != "zh":
-        return _RARE_MARK.sub('"', _DASH.sub("-", text))
-    import zhconv
-
-    # The first conversion is of characters alone, so that a word of Taiwan is not replaced by one that was not said.
-    text = zhconv.convert(zhconv.convert(text.replace(" ", ""), "zh-hans"), "zh-cn")
-    return _RARE_MARK.sub('"', text).replace("'", '"').replace("°C", "℃").lower()
+@dataclass(frozen=True)
+class Stretch:
+    kind: str  # "equal", "substitute", "delete" or "insert"
+    reference: str  # normalised text; empty for an insertion
+    transcript: str  # normalised text; empty for a deletion
 
 
-def normalise(text: str, language: str, protocol: str) -> str:
-    """Punctuation is deleted, not spaced, and numbers stay as they are written."""
-    text = text.translate(_DELETED[protocol]).replace("  ", " ")
-    return " ".join(text) if language == "zh" else text.lower()
-
-
-def align(
-    reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False
-) -> jiwer.WordOutput:
-    """`published` is exactly what the papers' scripts do. Otherwise it does not matter how either text was typed."""
-    check_name("language", language, LANGUAGES)
+def _align(reference: str, transcript: str, code: str, protocol: str, published: bool) -> jiwer.WordOutput:
+    language = look_up("language", code, LANGUAGES)
     check_name("protocol", protocol, PROTOCOLS)
     if not published:
-        reference, hypothesis = _plain(reference, language), _plain(hypothesis, language)
-    elif language == "zh":
-        import zhconv
-
-        hypothesis = zhconv.convert(hypothesis, "zh-cn")
-    return jiwer.process_words(normalise(reference, language, protocol), normalise(hypothesis, language, protocol))
+        reference, transcript = normalise_unicode(reference, language), normalise_unicode(transcript, language)
+    elif language.simplify_chinese:
+        transcript = simplified(transcript)
+    return jiwer.process_words(*(apply_protocol(text, language, protocol) for text in (reference, transcript)))
 
 
-def errors(reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False) -> Errors:
-    found = align(reference, hypothesis, language, protocol, published=published)
+def errors(reference: str, transcript: str, language: str, protocol: str, *, published: bool = False) -> Errors:
+    """Count a transcript's errors. For example, `errors("A boat.", "a goat", "en", "f5").wer` is 0.5.
+
+    Args:
+        language: A code in `LANGUAGES`.
+        protocol: "f5" or "seedtts".
+        published: Do exactly what the papers' scripts do. Otherwise Unicode variants, such as curly and straight
+            quotes, count as the same.
+    """
+    found = _align(reference, transcript, language, protocol, published)
     words = found.hits + found.substitutions + found.deletions
     rate = None if words == 0 and protocol == "seedtts" else float(found.wer)
     return Errors(rate, words, found.substitutions, found.deletions, found.insertions)
 
 
-@functools.lru_cache(1 << 16)
-def _numbers_alike(text: str, language: str, protocol: str) -> str:
-    """English numbers go to digits, since 1984 is said in two ways. Mandarin digits go to characters."""
-    if language == "zh":
-        import cn2an
-
-        with warnings.catch_warnings(action="ignore"):  # of digits that it leaves as they are
-            return str(cn2an.transform(text, "an2cn")) if re.search(r"\d", text) else text
-    text = re.sub(rf"\b({_TENS})-", r"\1 ", text.lower())
-    parts = re.split(r"(\$?\d+(?:,\d{3})*(?:\.\d+)?%?)", text)  # a figure keeps its own marks
-    parts[::2] = [normalise(part, language, protocol) for part in parts[::2]]
-    text = re.sub(r"\bone\b", "1", _TO_DIGITS("".join(parts).replace(",", "")))
-    return re.sub(r"(?<=\d)(?=\d)", " ", text)  # each digit is a word, since "one two three" has become 123
+def differences(
+    reference: str, transcript: str, language: str, protocol: str, *, published: bool = False
+) -> list[Stretch]:
+    """The alignment behind `errors`, which takes the same arguments, as stretches of words in their order."""
+    found = _align(reference, transcript, language, protocol, published)
+    join = (" " if LANGUAGES[language].unit == "words" else "").join
+    return [
+        Stretch(
+            chunk.type,
+            join(found.references[0][chunk.ref_start_idx : chunk.ref_end_idx]),
+            join(found.hypotheses[0][chunk.hyp_start_idx : chunk.hyp_end_idx]),
+        )
+        for chunk in found.alignments[0]
+    ]
 
 
 def number_normalised(
-    reference: str, hypothesis: str, language: str, protocol: str, *, published: bool = False
+    reference: str, transcript: str, language: str, protocol: str, *, published: bool = False
 ) -> float | None:
-    """The rate when "25" and "twenty-five" are the same."""
-    texts = (text if published else _plain(text, language) for text in (reference, hypothesis))
-    alike = (_numbers_alike(text, language, protocol) for text in texts)
-    return errors(next(alike), next(alike), language, protocol, published=published).wer
+    """The WER when "25" and "twenty-five" count as the same. The arguments are those of `errors`."""
+    rules = look_up("language", language, LANGUAGES)
+    texts = (text if published else normalise_unicode(text, rules) for text in (reference, transcript))
+    reference, transcript = (normalise_numbers(text, rules, protocol) for text in texts)
+    return errors(reference, transcript, language, protocol, published=published).wer
+
+
+def _asr_name(options: JudgeOptions, language: str) -> str:
+    if language not in LANGUAGES:
+        known = " and ".join(map(languages.name, LANGUAGES))
+        raise InputError(
+            f"the text is in {languages.name(language)}, and the protocols define a WER only for {known}. "
+            "Use --metrics sim, or give --lang if the language is wrong"
+        )
+    return options.asr or LANGUAGES[language].asr or _WHISPER[options.protocol]
+
+
+class WordErrorRate(BaseMetric):
+    """Compares a recogniser's transcript of the clip with the target text."""
+
+    spec = MetricSpec("wer", False, digits=2, margin=1.0, failure_loss=100.0, is_error_rate=True)
+    protocol: str
+
+    @classmethod
+    def downloads(cls, options: JudgeOptions, language: str) -> list[str]:
+        asr = _asr_name(options, language)
+        return [asr] if asr in download.table() else []
+
+    def __init__(self, options: JudgeOptions, language: str, device: str) -> None:
+        asr, protocol = _asr_name(options, language), options.protocol
+        self.files, self.language, self.protocol = asr_files.locate(asr, protocol), language, protocol
+        model = Path(asr).resolve().name if Path(asr).is_dir() else asr
+        if protocol == "seedtts" and self.files.engine == "whisper":
+            model += " by faster-whisper"  # the protocol itself uses transformers
+        self.judge = f"{model}, {protocol} protocol"
+        self.device = devices.choose(device)
+        self.batch_size = clips_per_call(self.device)
+
+    @property
+    def title(self) -> str:
+        return "WER %" if LANGUAGES[self.language].unit == "words" else "CER %"
+
+    @cached_property
+    def identity(self) -> Json:
+        how = {"engine": str(self.files.engine)}
+        if self.files.engine == "whisper":  # the only engine whose precision depends on the device
+            how = {"device": self.device.partition(":")[0]}
+            how |= {"precision": "fp32"} if devices.lacks_fast_fp16(self.device) else {}
+        return {"model": self.files.fingerprint, "language": self.language, **how, "revision": DECODING_REVISION}
+
+    @cached_property
+    def _recogniser(self) -> Recogniser:
+        return load_recogniser(self.files, self.language, self.device)
+
+    def observe(self, clips: Sequence[Path]) -> list[Json]:
+        found = map(asdict, self._recogniser.transcribe(clips))
+        return [{key: value for key, value in fields.items() if value is not None} for fields in found]
+
+    def release(self) -> None:
+        if vars(self).pop("_recogniser", None) is not None:
+            devices.free_memory()
+
+    def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
+        compared = case.text, clip["text"], self.language, self.protocol
+        return {
+            **asdict(errors(*compared, published=case.published)),
+            "wer_numbers": number_normalised(*compared, published=case.published),
+            "transcript": clip["text"],
+            "truncated": clip.get("truncated", False),
+        }
+
+    def score_missing(self, case: Case) -> Json:
+        return self.score(case, {"text": ""}, None)

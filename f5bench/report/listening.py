@@ -40,16 +40,8 @@ def _heard(result: Result, row: Json) -> list[list[str]]:
     language = result.testset["language"]
     protocol = "seedtts" if result.judges["wer"]["judge"].endswith("seedtts protocol") else "f5"
     # A row without this key was scored exactly as the papers' scripts do.
-    found = wer.align(row["text"], row["transcript"], language, protocol, published=row.get("published", True))
-    gap = "" if language == "zh" else " "
-    return [
-        [
-            part.type,
-            "" if part.type == "equal" else gap.join(found.references[0][part.ref_start_idx : part.ref_end_idx]),
-            gap.join(found.hypotheses[0][part.hyp_start_idx : part.hyp_end_idx]),
-        ]
-        for part in found.alignments[0]
-    ]
+    found = wer.differences(row["text"], row["transcript"], language, protocol, published=row.get("published", True))
+    return [[part.kind, "" if part.kind == "equal" else part.reference, part.transcript] for part in found]
 
 
 def _content(board: Board, out: Path) -> Json:

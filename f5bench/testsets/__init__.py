@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from f5bench.core import Case, InputError, TestSet, audio, refuse, store
-from f5bench.core.languages import check_code, of_list
+from f5bench.core.language_id import of_list
+from f5bench.core.languages import check_code
 from f5bench.core.languages import name as language_name
 from f5bench.core.settings.evaluation import Judges, TestSetSpec
 from f5bench.testsets.named import LANGUAGES, TEST_SETS, check_exists, listed, mini, needed_downloads

@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 
 from f5bench.core import audio, store
 from f5bench.core.settings.evaluation import Evaluation, Judges, SystemSpec, TestSetSpec
-from f5bench.metrics.intelligibility import WordErrorRate
 from f5bench.metrics.similarity import SpeakerSimilarity
+from f5bench.metrics.wer import WordErrorRate
 from f5bench.model import catalog, checkpoint, kernels
 from f5bench.model.arch import MelSpec
 from f5bench.systems import vocoding
@@ -171,7 +171,7 @@ def test_seaco_paraformer_gives_the_cpus_transcript(gpu, tmp_path):
     config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
     built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
     torch.save(built.state_dict(), folder / "model.pt")
-    found = [paraformer.Recogniser(folder, "zh", on).transcribe([inputs.PROMPT]) for on in ("auto", "cpu")]
+    found = [paraformer.Paraformer(folder, on).transcribe([inputs.PROMPT]) for on in ("auto", "cpu")]
     assert found[0] == found[1]
     assert ["SeacoParaformer"] in gpu.together
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from f5bench import InputError, Speaker
 from f5bench.core import Audio, audio, devices
 from f5bench.inference import alignment, pacing, spelling, transcriber, voices
+from f5bench.metrics.asr.base import Transcription
 from f5bench.model import prompting
 from tests.support import MINI
 
@@ -108,7 +109,7 @@ def test_a_reference_is_joined_to_the_text_as_in_upstreams_inference(text, joint
 )
 def test_the_recogniser_suits_the_spoken_language(asr, language, spoken, device, last, monkeypatch):
     def recogniser(name, code, *_):
-        return lambda _: [{"text": f"{(name, code)}", "language": spoken}]
+        return lambda _: [Transcription(f"{(name, code)}", language=spoken)]
 
     monkeypatch.setattr(transcriber, "_recogniser", recogniser)
     monkeypatch.setattr(devices, "choose", lambda _: device)

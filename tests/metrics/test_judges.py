@@ -23,12 +23,12 @@ from f5bench.metrics import wer
 from f5bench.metrics.asr import files as asr_files
 from f5bench.metrics.asr import paraformer, seed_whisper
 from f5bench.metrics.asr.whisper import Recogniser
-from f5bench.metrics.intelligibility import WordErrorRate
-from f5bench.metrics.listener import heard, in_batches
 from f5bench.metrics.mos import utmos
 from f5bench.metrics.naturalness import Dnsmos
+from f5bench.metrics.runner import in_batches, read_16k
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.metrics.speaker import wavlm_ecapa
+from f5bench.metrics.wer import WordErrorRate
 from tests import stand_ins
 from tests.golden import inputs, transcripts
 from tests.support import GOLDEN, MINI, relative_error, upstream_weights, write_tone
@@ -155,7 +155,7 @@ def test_speechbrain_ecapa_equals_speechbrains_own_route(publish, tmp_path):
     sizes = {"channels": [16, 16, 16, 16, 48], "kernel_sizes": [5, 3, 3, 3, 1], "dilations": [1, 2, 3, 4, 1]}
     encoder = ECAPA_TDNN(80, attention_channels=128, lin_neurons=192, **sizes).eval()
     publish("speechbrain_ecapa", stand_ins.saved(encoder.state_dict(), tmp_path / "embedding_model.ckpt"))
-    whole, mel = torch.ones(1), Fbank(n_mels=80)(torch.from_numpy(heard(inputs.PROMPT))[None])
+    whole, mel = torch.ones(1), Fbank(n_mels=80)(torch.from_numpy(read_16k(inputs.PROMPT))[None])
     expected = encoder(features.InputNormalization(norm_type="sentence", std_norm=False)(mel, whole), whole)[0, 0]
     [found] = SpeakerSimilarity(Judges(speaker="speechbrain_ecapa"), "en", "cpu").observe([inputs.PROMPT])
     assert relative_error(torch.tensor(found["embedding"]), expected.detach()) < 1e-4
@@ -170,18 +170,18 @@ def test_paraformer_equals_funasrs_own_route_in_any_order_and_loads_strictly(tmp
 
     folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
     clips = [CASES[0].recording, write_tone(tmp_path / "silent.wav", level=0), write_tone(tmp_path / "empty.wav", 0)]
-    ours = paraformer.Recogniser(folder, "zh", "cpu")
+    ours = paraformer.Paraformer(folder, "cpu")
     found = ours.transcribe(clips)
     assert ours.transcribe(clips[::-1])[::-1] == found
     quietly = {"disable_update": True, "disable_pbar": True, "log_level": "WARNING", "ncpu": torch.get_num_threads()}
     theirs = AutoModel(model=str(folder), device="cpu", frontend_conf={"dither": 0.0}, **quietly)
-    assert found[0]["text"] == theirs.generate(heard(clips[0]))[0]["text"] != ""
+    assert found[0]["text"] == theirs.generate(read_16k(clips[0]))[0]["text"] != ""
     with pytest.raises(InputError, match=r"long\.wav lasts 301\.0 s; this judge's limit is 300 s"):
         ours.transcribe([written(tmp_path / "long.wav", np.zeros(301_000), 1000)])
     shutil.copytree(folder, tmp_path / "short")
     torch.save(dict(list(torch.load(folder / "model.pt").items())[1:]), tmp_path / "short/model.pt")
     with pytest.raises(InputError, match="missing"):
-        paraformer.Recogniser(tmp_path / "short", "zh", "cpu")
+        paraformer.Paraformer(tmp_path / "short", "cpu")
 
 
 def test_the_seedtts_protocol_runs_transformers_whisper_and_flags_what_it_cuts(whisper, tmp_path):
@@ -339,9 +339,9 @@ def test_seaco_paraformer_equals_funasrs_own_route(tmp_path):
     config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
     built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
     torch.save(built.state_dict(), folder / "model.pt")
-    ours = paraformer.Recogniser(folder, "zh", "cpu")
+    ours = paraformer.Paraformer(folder, "cpu")
     assert type(ours.network).__name__ == "SeacoParaformer"
     found = ours.transcribe([CASES[0].recording, write_tone(tmp_path / "empty.wav", 0)])
     quietly = {"disable_update": True, "disable_pbar": True, "log_level": "WARNING", "ncpu": torch.get_num_threads()}
     theirs = AutoModel(model=str(folder), device="cpu", frontend_conf={"dither": 0.0}, **quietly)
-    assert found[0]["text"] == theirs.generate(heard(CASES[0].recording))[0]["text"] != ""
+    assert found[0]["text"] == theirs.generate(read_16k(CASES[0].recording))[0]["text"] != ""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from f5bench.core import InputError, languages
+from f5bench.core import InputError, language_id, languages
 
 ENGLISH = ["The morning train was late again, so we walked to the village.", "She closed the gate behind her."]
 MANDARIN = ["今天早上的火车又晚点了。", "我们只好走路去村里。"]
@@ -10,7 +10,7 @@ GERMAN = "Der Zug fährt heute später, weil es über Nacht geschneit hat."
 
 
 def of(*texts):
-    return languages.of_list({f"row{index}": text for index, text in enumerate(texts)})
+    return language_id.of_list({f"row{index}": text for index, text in enumerate(texts)})
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def of(*texts):
     ],
 )
 def test_one_text(code, name, text):
-    assert of(text) == languages.identify([text]) == code
+    assert of(text) == language_id.identify([text]) == code
     assert languages.name(code) == name
 
 

@@ -28,7 +28,7 @@ _WAV2VEC_LAYOUT = ("model.safetensors", "config.json", "vocab.json", "tokenizer_
 
 
 @dataclass(frozen=True)
-class Located:
+class AsrFiles:
     engine: Literal["whisper", "seed_whisper", "paraformer"]
     folder: Path
 
@@ -39,7 +39,7 @@ class Located:
         return store.fingerprint([store.digest(file) for file in files])
 
 
-def locate(name: str, protocol: str = "f5") -> Located:
+def locate(name: str, protocol: str = "f5") -> AsrFiles:
     """`name` is a folder, an entry of the table of published files, or a hub id. A Whisper for transformers runs as
     it is under `seedtts`, and is otherwise converted for faster-whisper, once."""
     if Path(name).is_dir():
@@ -52,30 +52,30 @@ def locate(name: str, protocol: str = "f5") -> Located:
         )
     converted = store.cache_folder() / "whisper" / name
     if protocol == "f5" and (converted / "model.bin").is_file():
-        return Located("whisper", converted)
+        return AsrFiles("whisper", converted)
     remedy = f"save the files of {download.hub()}/{name} in a folder, and give that folder as --asr"
     return _in_folder(from_hub(name, remedy, _JUDGE_LAYOUTS), protocol, converted)
 
 
-def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> Located:
+def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> AsrFiles:
     def need(kind: str, files: tuple[str, ...]) -> None:
         refuse(f"{source} is no {kind} model; it lacks", [file for file in files if not (source / file).is_file()])
 
     if (source / "config.yaml").is_file():
         need("Paraformer", _PARAFORMER)
-        return Located("paraformer", source)
+        return AsrFiles("paraformer", source)
     if (source / "model.bin").is_file():
         need("Whisper", _WHISPER[:2])  # older conversions leave the 80 bands unsaid
-        return Located("whisper", source)
+        return AsrFiles("whisper", source)
     need("Whisper", _WHISPER)
     if protocol == "seedtts":
-        return Located("seed_whisper", source)
+        return AsrFiles("seed_whisper", source)
     if converted is None:
         content = store.fingerprint([store.digest(file) for file in sorted(source.iterdir()) if file.is_file()])
         converted = store.cache_folder() / "whisper" / content
     if not converted.exists():
         _convert(source, converted)
-    return Located("whisper", converted)
+    return AsrFiles("whisper", converted)
 
 
 def check_language(folder: Path, language: str, *, multilingual: bool) -> None:

@@ -16,8 +16,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from f5bench.core import InputError, Json, devices, store, weights
-from f5bench.metrics.listener import heard, in_batches, judging, place
+from f5bench.core import InputError, devices, store, weights
+from f5bench.metrics.asr.base import Transcription
+from f5bench.metrics.runner import fp32_inference, in_batches, read_16k, to_device
 
 # Importing funasr imports all its modules. Some seed Python's generator, configure logging, or print.
 _generator, _level, _handlers = random.getstate(), logging.root.level, list(logging.root.handlers)
@@ -30,8 +31,8 @@ logging.root.handlers = _handlers
 _MOST_SECONDS = 300  # its attention's memory grows with the square of a clip's length
 
 
-class Recogniser:
-    def __init__(self, folder: Path, language: str, device: str) -> None:
+class Paraformer:
+    def __init__(self, folder: Path, device: str) -> None:
         self.device = devices.device(device)
         config = store.read_yaml(folder / "config.yaml")
         try:
@@ -43,7 +44,7 @@ class Recogniser:
                 **config["frontend_conf"] | {"cmvn_file": str(folder / "am.mvn"), "dither": 0.0}
             )
             sizes = {"vocab_size": len(self.tokenizer.token_list), "input_size": self.frontend.output_size()}
-            with judging():
+            with fp32_inference():
                 self.network = tables.model_classes[config["model"]](**config["model_conf"] | config | sizes)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{folder} is no Paraformer that FunASR can build: {error!r}") from error
@@ -53,15 +54,15 @@ class Recogniser:
         wanted = self.network.state_dict()
         # Whatever else the file holds, such as a CTC head, served its training.
         weights.load(self.network, {name: stored[name] for name in wanted if name in stored}, folder / "model.pt")
-        place(self.network, str(self.device), folder)
+        to_device(self.network, str(self.device), folder)
 
-    def transcribe(self, clips: Sequence[Path]) -> list[Json]:
+    def transcribe(self, clips: Sequence[Path]) -> list[Transcription]:
         """One at a time: padding would change how many characters it expects."""
-        read = partial(heard, most_seconds=_MOST_SECONDS)
-        return in_batches(clips, read, lambda waves: [{"text": self._text(waves[0])}], 1)
+        read = partial(read_16k, most_seconds=_MOST_SECONDS)
+        return in_batches(clips, read, lambda waves: [Transcription(self._text(waves[0]))], 1)
 
     def _text(self, wave: NDArray[np.float32]) -> str:
-        with judging():
+        with fp32_inference():
             found = self.network.inference(
                 [torch.from_numpy(wave)],
                 key=["clip"],

@@ -9,9 +9,10 @@ import torch
 from numpy.typing import NDArray
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
-from f5bench.core import InputError, Json, audio, devices
+from f5bench.core import InputError, audio, devices
+from f5bench.metrics.asr.base import Transcription
 from f5bench.metrics.asr.files import check_language
-from f5bench.metrics.listener import RATE_HZ, in_batches, judging, place
+from f5bench.metrics.runner import RATE_HZ, fp32_inference, in_batches, to_device
 
 _BATCH = 8  # clips
 
@@ -24,12 +25,12 @@ def _samples(path: Path) -> NDArray[np.floating]:
     return scipy.signal.resample(clip.samples.astype(np.float64), length)
 
 
-class Recogniser:
+class SeedWhisper:
     def __init__(self, folder: Path, language: str, device: str) -> None:
         self.device = devices.device(device)
         try:
             self.processor = WhisperProcessor.from_pretrained(folder)
-            with judging():
+            with fp32_inference():
                 self.network, report = WhisperForConditionalGeneration.from_pretrained(
                     folder, dtype=torch.float32, output_loading_info=True
                 )
@@ -40,16 +41,16 @@ class Recogniser:
         multilingual = getattr(self.network.generation_config, "is_multilingual", True)
         check_language(folder, language, multilingual=multilingual)
         self._task = {"language": language, "task": "transcribe"} if multilingual else {}
-        place(self.network, str(self.device), folder)
+        to_device(self.network, str(self.device), folder)
 
-    def transcribe(self, clips: Sequence[Path]) -> list[Json]:
+    def transcribe(self, clips: Sequence[Path]) -> list[Transcription]:
         """Every clip is padded to 30 s in any case, so a batch hears what single clips would."""
         return in_batches(clips, _samples, self._transcribe, _BATCH)
 
-    def _transcribe(self, waves: list[NDArray[np.floating]]) -> list[Json]:
+    def _transcribe(self, waves: list[NDArray[np.floating]]) -> list[Transcription]:
         inputs = self.processor(waves, sampling_rate=RATE_HZ, return_tensors="pt", return_attention_mask=True)
-        with judging():
+        with fp32_inference():
             tokens = self.network.generate(**inputs.to(self.device), **self._task, force_unique_generate_call=True)
         texts = self.processor.batch_decode(tokens, skip_special_tokens=True)
-        most = self.processor.feature_extractor.n_samples
-        return [{"text": text.strip(), "truncated": len(wave) > most} for text, wave in zip(texts, waves, strict=True)]
+        limit = self.processor.feature_extractor.n_samples
+        return [Transcription(text.strip(), truncated=len(w) > limit) for text, w in zip(texts, waves, strict=True)]

@@ -20,9 +20,10 @@ from faster_whisper.transcribe import get_compression_ratio
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from f5bench.core import InputError, Json, audio, devices
+from f5bench.core import InputError, audio, devices
+from f5bench.metrics.asr.base import Transcription
 from f5bench.metrics.asr.files import check_language
-from f5bench.metrics.listener import RATE_HZ, in_batches
+from f5bench.metrics.runner import RATE_HZ, in_batches
 
 _WINDOW = 3000  # frames of 10 ms
 _HOP = 160
@@ -71,7 +72,7 @@ class _Hearing:
         return self.features[:, self.seek : self.seek + _WINDOW]
 
 
-class Recogniser:
+class FasterWhisper:
     """`language` is one of Whisper's codes. With None, each clip's language is detected, and is given as "language"."""
 
     def __init__(self, folder: Path, language: str | None, device: str) -> None:
@@ -96,10 +97,10 @@ class Recogniser:
                 raise InputError(f"{folder} knows no language with the code {language!r}")
         self.tokenizer = self._tokenizer("en")  # for decoding, which is the same in every language
 
-    def transcribe(self, clips: Sequence[Path]) -> list[Json]:
+    def transcribe(self, clips: Sequence[Path]) -> list[Transcription]:
         return in_batches(clips, self._features, self._transcribe, self._batch)
 
-    def _transcribe(self, features: list[NDArray[np.float32]]) -> list[Json]:
+    def _transcribe(self, features: list[NDArray[np.float32]]) -> list[Transcription]:
         hearings = [_Hearing(item, self.language if self.multilingual else "en") for item in features]
         if first := [hearing for hearing in hearings if hearing.left > 0]:
             self._advance(first)
@@ -107,8 +108,7 @@ class Recogniser:
             while hearing.left > 0:  # later windows have prompts of their own
                 self._advance([hearing])
         return [
-            {"text": " ".join(item.segments).strip(), "temperatures": item.temperatures}
-            | ({} if self.language else {"language": item.language})
+            Transcription(" ".join(item.segments).strip(), item.temperatures, None if self.language else item.language)
             for item in hearings
         ]
 

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from f5bench.core import weights
-from f5bench.metrics.listener import RATE_HZ
+from f5bench.metrics.runner import RATE_HZ
 from f5bench.metrics.speaker.speechbrain_parts import ECAPA_TDNN
 
 BANDS = 80

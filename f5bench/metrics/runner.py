@@ -26,7 +26,7 @@ _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
 
-def heard(path: Path, most_seconds: int = audio.MAX_SECONDS) -> NDArray[np.float32]:
+def read_16k(path: Path, most_seconds: int = audio.MAX_SECONDS) -> NDArray[np.float32]:
     if (clip := audio.read(path)).seconds > most_seconds:
         raise InputError(f"{path} lasts {clip.seconds:.1f} s; this judge's limit is {most_seconds} s")
     samples = audio.resample(clip, RATE_HZ).samples
@@ -34,7 +34,7 @@ def heard(path: Path, most_seconds: int = audio.MAX_SECONDS) -> NDArray[np.float
 
 
 @contextmanager
-def judging() -> Iterator[None]:
+def fp32_inference() -> Iterator[None]:
     """Building a network draws random numbers, and so does running some. The caller's generator stays as it was."""
     import torch
 
@@ -42,7 +42,7 @@ def judging() -> Iterator[None]:
         yield
 
 
-def place(network: nn.Module, device: str, source: Path) -> nn.Module:
+def to_device(network: nn.Module, device: str, source: Path) -> nn.Module:
     """Put the network that was read from `source` on the device, ready to judge."""
     import torch
 
@@ -82,7 +82,7 @@ def in_batches(
     return results
 
 
-class Listener:
+class NetworkRunner:
     """`module` has `load(path)`, which gives a network from (1, samples) at 16 kHz to (1, values).
 
     A network whose memory grows quickly with the clip has the attribute `most_seconds`.
@@ -93,9 +93,9 @@ class Listener:
 
     @cached_property
     def _network(self) -> nn.Module:
-        with judging():
+        with fp32_inference():
             network = importlib.import_module(f"f5bench.metrics.{self.module}").load(self.path)
-        return place(network, self.device, self.path)
+        return to_device(network, self.device, self.path)
 
     def release(self) -> None:
         if vars(self).pop("_network", None) is not None:
@@ -106,12 +106,12 @@ class Listener:
         import torch
 
         network = self._network
-        read = partial(heard, most_seconds=getattr(network, "most_seconds", audio.MAX_SECONDS))
+        read = partial(read_16k, most_seconds=getattr(network, "most_seconds", audio.MAX_SECONDS))
 
         def judge(waves: list[NDArray[np.float32]]) -> list[torch.Tensor]:
             return [network(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
 
-        with judging():  # The values stay on the device until the end, so that no clip waits for the one before it.
+        with fp32_inference():  # The outputs stay on the device until the end, so the GPU is synchronised only once.
             rows = torch.stack(in_batches(clips, read, judge, 1)).tolist() if clips else []
         for clip, values in zip(clips, rows, strict=True):
             if not np.isfinite(values).all():
