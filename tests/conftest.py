@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
 
 from f5bench.cli import main
 from f5bench.core import store
@@ -79,7 +78,7 @@ def cli(capsys, tmp_path, monkeypatch):
 def server(tmp_path, monkeypatch):
     """A stand-in for the hub, on loopback."""
     with ThreadingHTTPServer(("127.0.0.1", 0), stand_ins.Hub) as running:
-        running.folder, running.requests, running.cut = tmp_path / "hub", [], None
+        running.folder, running.requests = tmp_path / "hub", []
         threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{running.server_port}")
         yield running
@@ -120,7 +119,7 @@ def page():
     """A tab of headless Chromium. A script's error or a failed load fails the test."""
     if not (browser := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         tab, problems = playwright.chromium.launch(executable_path=browser, args=["--disable-quic"]).new_page(), []
         tab.on("pageerror", problems.append)
         tab.on("console", lambda message: message.type == "error" and problems.append(message.text))
