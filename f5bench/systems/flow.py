@@ -2,57 +2,30 @@
 
 from __future__ import annotations
 
-import logging
-from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
-from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices, refuse
+from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices
 from f5bench.core.settings.evaluation import DeviceOption, Evaluation, SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.model import catalog, prompting
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.catalog import CheckpointInfo
-from f5bench.model.text import TOKENISERS
 from f5bench.systems import vocoding
 from f5bench.systems.base import BaseSystem
+from f5bench.systems.runner import FRAME_BUDGETS, ModelRunner
 
 if TYPE_CHECKING:
-    import torch
-
-    from f5bench.model.synthesiser import Prompt, Synthesiser, Utterance
-    from f5bench.model.vocoders import Vocoder
-
-    Items = Sequence[tuple[str, Utterance | InputError]]  # each with the key that seeds its noise
-
-log = logging.getLogger(__name__)
+    from f5bench.model.synthesiser import Prompt, Utterance
+    from f5bench.systems.runner import Items
 
 LEAST_SECONDS = 3  # of prompt and target together, as in upstream's evaluation
-FRAME_BUDGETS = {"cpu": 1536, "cuda": 16_384}  # padded frames in a batch
-_LEAST_FILL = 0.9  # an item shorter than this share of its batch's longest starts a new batch
 _PROMPTS_KEPT = 1024
 _UNSTATED_VERSIONS = {"pypinyin": "0.55.0", "rjieba": "0.2.2"}  # never change these: stored clips depend on them
 _TRIAL_CASES = 3  # if this many in a row cannot be made, the fault is the model's and not a case's
-# Values that pass between blocks in a run. This many repay a first compile: for a Base model at 32 steps, four
-# utterances on a CPU (measured) and about 300 on a GPU (estimated).
-_WORTH_COMPILING = {"cpu": 5e9, "cuda": 5e11}
-_LEAST_COMPILED_WIDTH = 512  # a narrower block takes as long to call as compiling saves
-
-
-@dataclass(frozen=True)
-class Mel:
-    """Generated frames, on the host."""
-
-    key: str
-    frames: torch.Tensor
-    gain: float
 
 
 def _int8_identity() -> Json:
@@ -66,8 +39,8 @@ def _pinyin_identity() -> Json:
     return {name: version(name) for name, unstated in _UNSTATED_VERSIONS.items() if version(name) != unstated}
 
 
-class FlowSystem(BaseSystem):
-    """A checkpoint with its vocoder, on a device and at a precision."""
+class FlowSystem(ModelRunner, BaseSystem):
+    """An F5-TTS or E2-TTS checkpoint, which says the cases of a test set in batches."""
 
     kind = "flow"
     has_sampler = True
@@ -75,13 +48,7 @@ class FlowSystem(BaseSystem):
     def __init__(
         self, name: str, info: CheckpointInfo, vocoder: str | None, precision: str, device: str, compile: str = "auto"
     ) -> None:
-        self.name, self.info, self.compile = name, info, compile
-        self.vocoder_name = vocoding.choose_vocoder(vocoder, info.arch.mel)
-        self._device = devices.choose(device)
-        self._kind = self._device.partition(":")[0]
-        if (precision, self._kind, info.arch.mel.style) == ("auto", "cuda", "bigvgan"):
-            precision = "fp32"  # as upstream evaluates this variant
-        self.precision = devices.precision(precision, self._kind)
+        super().__init__(name, info, vocoder, precision, device, compile)
         self._prompt = lru_cache(_PROMPTS_KEPT)(self._encode_prompt)
         self._seconds = cache(audio.duration)  # some files have to be decoded to learn this
         self._rehearsed: set[Hashable] = set()
@@ -128,10 +95,6 @@ class FlowSystem(BaseSystem):
         return self.info.published
 
     @cached_property
-    def device(self) -> torch.device:
-        return devices.device(self._device)
-
-    @cached_property
     def model_identity(self) -> Json:
         return {
             "kind": self.kind,
@@ -147,66 +110,6 @@ class FlowSystem(BaseSystem):
     @cached_property
     def identity(self) -> Json:
         return {**self.model_identity, "vocoder": vocoding.vocoder_identity(self.vocoder_name)}
-
-    @cached_property
-    def synthesiser(self) -> Synthesiser:
-        from f5bench.model import checkpoint
-        from f5bench.model.synthesiser import Synthesiser
-
-        loaded = checkpoint.load(self.info)
-        log.info(
-            "%s: %s weights (layout: %s), %s on %s",
-            self.name,
-            self.info.weights,
-            loaded.layout,
-            self.precision,
-            self.device,
-        )
-        model = Synthesiser(loaded.network, self.info.vocabulary, self.device, self.precision)
-        model.choose_route(compiled=self.compile == "always", must_compile=True)
-        return model
-
-    @cached_property
-    def vocoder(self) -> Vocoder:
-        return vocoding.load_vocoder(self.vocoder_name, self.info.arch.mel, str(self.device))
-
-    @cached_property
-    def _solver(self) -> ThreadPoolExecutor:
-        """The thread that keeps a GPU busy. It lives as long as the model, since cuDNN's plans belong to a thread."""
-        import torch
-
-        return ThreadPoolExecutor(1, "solver", torch.cuda.set_device, (self.device,))
-
-    @property
-    def machine(self) -> str:
-        """What its times were taken on, and by which route."""
-        route = self.synthesiser.route
-        return devices.describe(self.device) + (f", {route}" if self._kind == "cuda" or route.compiled else "")
-
-    def warm_up(
-        self, speak: Callable[[Sampling], object], frames: int, sampling: Sampling, *, graphs: bool = True
-    ) -> None:
-        """Choose the route, compiled if a run of `frames` repays that, and take a step by `speak`.
-
-        Compiling changes the rounding. So `frames` are those of the whole run, however much of it is done already.
-        """
-        from f5bench.model.compiling import CompileError
-
-        arch, passes = self.info.arch, sampling.evaluations * (2 if sampling.cfg else 1)
-        gains = (self._kind == "cuda" or self.precision != "fp32") and arch.width >= _LEAST_COMPILED_WIDTH
-        is_long = frames * passes * arch.width * arch.depth >= _WORTH_COMPILING[self._kind]
-        repays, always = self.compile == "auto" and gains and is_long, self.compile == "always"
-        self.synthesiser.choose_route(compiled=repays or always, graphs=graphs, must_compile=always)
-        step = replace(sampling, nfe=1, solver="euler", schedule="uniform")
-        try:
-            speak(step)
-        except CompileError as error:
-            if not repays:
-                raise
-            log.warning("%s; it runs as it is, a little slower", error)
-            self.compile = "never"
-            self.synthesiser.choose_route(compiled=False)
-            speak(step)
 
     def get_ready(
         self, cases: Sequence[Case], sampling: Sampling, batches: Sequence[Sequence[Case]] | None = None
@@ -244,33 +147,10 @@ class FlowSystem(BaseSystem):
         self._rehearsed.update(keyed)
 
     def release(self) -> None:
-        """Free the device. The networks are loaded again when they are next needed."""
         self._prompt.cache_clear()
         self._seconds.cache_clear()
         self._rehearsed.clear()
-        if solver := vars(self).pop("_solver", None):
-            solver.shutdown(cancel_futures=True)
-        if loaded := vars(self).keys() & {"synthesiser", "vocoder"}:
-            for name in loaded:
-                delattr(self, name)
-            devices.free_memory()
-
-    def _tokens(self, text: str) -> list[str]:
-        return [token for token in TOKENISERS[self.info.arch.tokeniser](text) if token not in " ,"]
-
-    def _is_unreadable(self, tokens: Sequence[str]) -> bool:
-        return len(self.info.vocabulary.unknown(tokens)) > len(tokens) / 2
-
-    def check_text(self, texts: Iterable[tuple[str, str]]) -> None:
-        """`texts` each come with the id of their case, if they have one."""
-        read = [(f"{name}: {text[:40]}" if name else text[:40], self._tokens(text)) for name, text in texts]
-        unreadable = [label for label, tokens in read if self._is_unreadable(tokens)]
-        refuse(f"the vocabulary of {self.name} lacks most of these texts", unreadable)
-        every = [token for _, tokens in read for token in tokens]
-        if unknown := Counter(self.info.vocabulary.unknown(every)):
-            listed = " ".join(repr(token) for token, _ in unknown.most_common(10))
-            message = "%s reads %d of %d tokens as spaces, since its vocabulary lacks %s"
-            log.warning(message, self.name, unknown.total(), len(every), listed)
+        super().release()
 
     def warn_about(self, cases: Sequence[Case]) -> None:
         self.check_text((case.id, text) for case in cases for text in (str(case.prompt_text), case.text))
@@ -313,76 +193,13 @@ class FlowSystem(BaseSystem):
             for case in cases
         }
 
-    def batches(self, frames: dict[str, int]) -> list[list[str]]:
-        """Keys in batches of like length, longest first so that a lack of memory shows at once."""
-        batches: list[list[str]] = []
-        for key in sorted(frames, key=lambda key: (-frames[key], key)):
-            longest = frames[batches[-1][0]] if batches else 0
-            fits = bool(batches) and (len(batches[-1]) + 1) * longest <= FRAME_BUDGETS[self._kind]
-            if fits and frames[key] >= _LEAST_FILL * longest:
-                batches[-1].append(key)
-            else:
-                batches.append([key])
-        return batches
-
     def _encode_prompt(self, path: Path, text: str) -> Prompt:
         return self.synthesiser.prompt(audio.read(path), text)
-
-    def speak(self, cases: Sequence[Case], sampling: Sampling) -> list[Audio]:
-        return self._clips(self._read(cases, sampling), sampling)
-
-    def render(self, items: Mapping[str, Utterance], sampling: Sampling) -> list[Audio]:
-        """Each item's key seeds its noise."""
-        return self._clips(list(items.items()), sampling)
-
-    def _clips(self, items: Items, sampling: Sampling) -> list[Audio]:
-        clips = []
-        for outcome in map(self._vocode, self._solve(items, sampling)):
-            if isinstance(outcome, InputError):
-                raise outcome
-            clips.append(outcome)
-        return clips
 
     def speak_batches(
         self, batches: Iterable[Sequence[Case]], sampling: Sampling
     ) -> Iterator[list[Audio | InputError]]:
-        """One list for each batch, in order. A case that cannot be made has its error in its place."""
-        if self._kind == "cuda":
-            return self._overlapped(batches, sampling)
-        return (list(map(self._vocode, self._solve(self._read(batch, sampling), sampling))) for batch in batches)
-
-    def _overlapped(self, batches: Iterable[Sequence[Case]], sampling: Sampling) -> Iterator[list[Audio | InputError]]:
-        """While another thread solves a batch, this one vocodes the batch before it and reads the one after it."""
-        import torch
-
-        from f5bench.model.compiling import side_stream
-
-        _ = self.synthesiser, self.vocoder  # loaded before two threads ask for them
-        beside = partial(torch.cuda.stream, side_stream(self.device))
-        solves: deque[Future[list[Mel | InputError]]] = deque()
-
-        def finish() -> list[Audio | InputError]:
-            mels = solves.popleft().result()
-            with beside():
-                clips = list(map(self._vocode, mels))
-            # What did not fit beside a solve is tried again between two solves.
-            return [
-                clip if isinstance(clip, Audio) else self._solver.submit(self._vocode, mel).result()
-                for clip, mel in zip(clips, mels, strict=True)
-            ]
-
-        with devices.true_fp32():  # the setting is global, so neither thread may restore it while the other works
-            try:
-                for batch in batches:
-                    with beside():
-                        items = self._read(batch, sampling)
-                    solves.append(self._solver.submit(self._solve, items, sampling))
-                    if len(solves) > 1:
-                        yield finish()
-                if solves:
-                    yield finish()
-            finally:
-                wait([solve for solve in solves if not solve.cancel()])
+        return self.render_batches((self._read(batch, sampling) for batch in batches), sampling)
 
     def _read(self, cases: Sequence[Case], sampling: Sampling) -> Items:
         model = self.synthesiser
@@ -394,49 +211,3 @@ class FlowSystem(BaseSystem):
                 return InputError(str(error))  # without its traceback, which would keep the model on the device
 
         return [(case.id, read(case)) for case in cases]
-
-    def _solve(self, items: Items, sampling: Sampling) -> list[Mel | InputError]:
-        mels = self._generate([(key, item) for key, item in items if not isinstance(item, InputError)], sampling)
-        return [item if isinstance(item, InputError) else mels.pop(0) for _, item in items]
-
-    def _generate(self, items: Sequence[tuple[str, Utterance]], sampling: Sampling) -> list[Mel | InputError]:
-        """A batch that does not fit the GPU is halved until it does."""
-        if not items:
-            return []
-        model = self.synthesiser
-        try:
-            noises = [model.noise(item, sampling.seed, key) for key, item in items]
-            mels = [frames.cpu() for frames in model.generate([item for _, item in items], noises, sampling)]
-            return [
-                Mel(key, frames, item.prompt.gain) if frames.isfinite().all() else self._not_finite(key)
-                for frames, (key, item) in zip(mels, items, strict=True)
-            ]
-        except RuntimeError as error:
-            if not devices.is_out_of_memory(error):
-                raise
-            if len(items) == 1:
-                return [self._too_large(items[0][0])]
-        half = len(items) // 2  # here, where the failed attempt's tensors are free again
-        return self._generate(items[:half], sampling) + self._generate(items[half:], sampling)
-
-    def _vocode(self, mel: Mel | InputError) -> Audio | InputError:
-        if isinstance(mel, InputError):
-            return mel
-        try:
-            clip = self.vocoder(mel.frames, mel.gain)
-        except RuntimeError as error:
-            if not devices.is_out_of_memory(error):
-                raise
-            return self._too_large(mel.key)
-        return clip if np.isfinite(clip.samples).all() else self._not_finite(mel.key)
-
-    def _too_large(self, key: str) -> InputError:
-        return InputError(f"{self.device} has too little memory for {self.name} to say {key}")
-
-    def _not_finite(self, key: str) -> InputError:
-        remedy = "" if self.precision == "fp32" else "; try --precision fp32"
-        return InputError(f"{self.name} gave NaN for {key} at precision {self.precision}{remedy}")
-
-    def check_finite(self, key: str, frames: torch.Tensor) -> None:
-        if not frames.isfinite().all():
-            raise self._not_finite(key)

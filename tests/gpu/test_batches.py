@@ -11,7 +11,7 @@ from f5bench.core import Audio, InputError, Sampling
 from f5bench.model import catalog
 from f5bench.model.synthesiser import Synthesiser
 from f5bench.model.vocoders import GriffinLim, Vocoder
-from f5bench.systems import flow as flow_system
+from f5bench.systems import runner
 from f5bench.systems.flow import FlowSystem
 from f5bench.testsets import mini
 
@@ -28,7 +28,7 @@ def build(nano, gpu, monkeypatch):
 
 def test_the_next_batch_is_solved_while_this_one_is_vocoded(build, monkeypatch):
     system, second_began, first_vocoded, solves = build(), threading.Event(), threading.Event(), []
-    expected = [system.speak(batch, STEP) for batch in BATCHES]
+    expected = [system.render(dict(system._read(batch, STEP)), STEP) for batch in BATCHES]
 
     def generate(*arguments, original=Synthesiser.generate):
         solves.append(torch.backends.cudnn.allow_tf32)
@@ -97,8 +97,8 @@ def test_no_setting_meets_a_shape_for_the_first_time_inside_its_timer(build, mon
 
 
 def test_a_long_run_is_compiled_whatever_came_before_it(build, gpu, monkeypatch):
-    monkeypatch.setattr(flow_system, "_LEAST_COMPILED_WIDTH", 1)
-    monkeypatch.setitem(flow_system._WORTH_COMPILING, "cuda", 1e7)
+    monkeypatch.setattr(runner, "_LEAST_COMPILED_WIDTH", 1)
+    monkeypatch.setitem(runner._WORTH_COMPILING, "cuda", 1e7)
     system, machines = build(), []
     for nfe in (1, 256, 1):
         system.get_ready(CASES[:1], Sampling(nfe=nfe))

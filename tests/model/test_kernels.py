@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from f5bench.core import InputError, Sampling, devices, store
 from f5bench.model import catalog, compiling, kernels
 from f5bench.model.layers import lengths_to_mask
-from f5bench.systems import flow as flow_system
+from f5bench.systems import runner
 from f5bench.systems.flow import FlowSystem
 from f5bench.testsets import mini
 from tests.support import relative_error, speak
@@ -102,7 +102,7 @@ def test_a_gpu_gives_the_cpus_mel(variant, precision, bound, compiled, tmp_path)
 
 
 def test_only_a_long_run_is_compiled_and_a_machine_that_cannot_compile_runs_it(monkeypatch):
-    monkeypatch.setattr(flow_system, "_LEAST_COMPILED_WIDTH", 1)
+    monkeypatch.setattr(runner, "_LEAST_COMPILED_WIDTH", 1)
     tries, cases = [], mini(None).cases
 
     def without_a_compiler(*_):
@@ -116,6 +116,8 @@ def test_only_a_long_run_is_compiled_and_a_machine_that_cannot_compile_runs_it(m
     assert not tries
     system.get_ready(cases, Sampling(nfe=1024))
     assert tries
-    assert system.speak(cases[:1], Sampling(nfe=1))[0].seconds > 1
+    assert next(system.speak_batches([cases[:1]], Sampling(nfe=1)))[0].seconds > 1
     with pytest.raises(InputError, match=r"No working C\+\+ compiler"):
-        FlowSystem("f5_nano", catalog.find("f5_nano"), None, "bf16", "cpu", "always").speak(cases[:1], Sampling(nfe=1))
+        FlowSystem("f5_nano", catalog.find("f5_nano"), None, "bf16", "cpu", "always").get_ready(
+            cases[:1], Sampling(nfe=1)
+        )
