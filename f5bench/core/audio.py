@@ -3,12 +3,9 @@
 import functools
 import io
 import math
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fractions import Fraction
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +28,8 @@ MAX_PEAK = 4.0  # times full scale. A vocoder or a lossy codec overshoots by les
 SILENT_PEAK = 1e-4  # three steps of 16-bit audio
 
 # With no protocol allowed, a playlist cannot make FFmpeg open another file or an address.
-# The other options make WAV quick: FFmpeg looks no further for another codec in it, and reads larger packets.
-_OPTIONS = {"protocol_whitelist": "none", "max_probe_packets": "1", "max_size": "65536"}
+# FFmpeg searches the first packets of a WAV for another codec, which is slow. So it gets only one small packet.
+_OPTIONS = {"protocol_whitelist": "none", "max_probe_packets": "1", "max_size": "4096"}
 _SUBTYPES = {"u8": "PCM_U8", "s16": "PCM_16", "s32": "PCM_32", "flt": "FLOAT", "dbl": "DOUBLE"}
 _MAX_KERNEL = 2**20  # values in torchaudio's table of filters
 
@@ -47,7 +44,7 @@ class Recording:
 
 
 def check(clip: Audio, source: object) -> None:
-    """Refuse a waveform that no judge could score rightly. `source` names it in the message."""
+    """Raise `InputError` unless `clip` is mono, finite and within the limits. The message calls it `source`."""
     samples = clip.samples
     if not (isinstance(samples, np.ndarray) and samples.ndim == 1 and samples.dtype.kind == "f"):
         found = f"{getattr(samples, 'dtype', type(samples).__name__)} of shape {getattr(samples, 'shape', 'unknown')}"
@@ -58,9 +55,7 @@ def check(clip: Audio, source: object) -> None:
 
 def _check_size(length: int, rate: object, source: object) -> None:
     if not (isinstance(rate, int | np.integer) and MIN_RATE_HZ <= rate <= MAX_RATE_HZ):
-        raise InputError(
-            f"{source} has the rate {rate!r}; it must be an integer from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz"
-        )
+        raise InputError(f"{source} has the rate {rate!r}, not an integer from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz")
     if length > MAX_SECONDS * int(rate):
         raise InputError(f"{source} lasts {math.ceil(length / rate)} s or more; the limit is {MAX_SECONDS} s")
 
@@ -91,16 +86,16 @@ def _opened(path: Path) -> Iterator[InputContainer]:
 
 
 def _stated_length(file: InputContainer) -> int | None:
-    """The header's number of samples, for the formats in which it and each packet's length are exact."""
+    """The number of samples that the header states. Only in WAV and FLAC is it exact."""
     stream = file.streams.audio[0]
     exact = file.format.name in ("wav", "flac") and stream.codec_context.name.startswith(("pcm_", "flac"))
     return stream.duration or None if exact else None
 
 
-def _frames(file: InputContainer, path: Path, first: int = 0) -> Iterator[av.AudioFrame]:
-    """The frames that reach beyond sample `first`. Each has the number of samples before it as its `pts`."""
-    stated, position, formats = _stated_length(file), 0, set()
-    for packet in file.demux(stream := file.streams.audio[0]):
+def _frames(file: InputContainer, path: Path, first: int = 0, end: float = math.inf) -> Iterator[av.AudioFrame]:
+    """The frames that hold samples `first` to `end`. The `pts` of each is the index of its first sample."""
+    stream, stated, position, formats = file.streams.audio[0], _stated_length(file), 0, set()
+    for packet in file.demux(stream):
         if stated and packet.duration and position + packet.duration <= first:  # FFmpeg's seeking can fail in FLAC.
             position += packet.duration
             continue
@@ -114,52 +109,57 @@ def _frames(file: InputContainer, path: Path, first: int = 0) -> Iterator[av.Aud
             formats.add((frame.rate, frame.layout.name, frame.format.name))
             if len(formats) > 1:
                 raise InputError(f"{path} cannot be read as audio: its rate or its channels change within it")
-            frame.pts, frame.time_base = position, Fraction(1, frame.rate)
-            _check_size(position := position + frame.samples, frame.rate, path)
+            frame.pts = position
+            position += frame.samples
+            _check_size(position, frame.rate, path)
             if position > first:
                 yield frame
+            if position >= end:
+                return
     if file.format.name == "flac" and position < (stated or 0):
         raise InputError(f"{path} cannot be read as audio: it is cut short, at {position} of its {stated} samples")
 
 
-def _converted(frames: Iterable[av.AudioFrame], resampler: av.AudioResampler) -> Iterator[av.AudioFrame]:
-    for frame in chain(frames, [None]):
-        yield from resampler.resample(frame)
+def _converted(frames: list[av.AudioFrame], resampler: av.AudioResampler) -> NDArray[Any]:
+    """All samples in one row, with the channels interleaved."""
+    parts = [part.to_ndarray()[0] for frame in [*frames, None] for part in resampler.resample(frame)]
+    return np.concatenate(parts) if parts else np.empty(0)
 
 
-def _blocks(file: InputContainer, path: Path, first: int = 0, count: int | None = None) -> Iterator[NDArray[Any]]:
-    """`count` samples from `first` on, as float64 arrays of (frames, channels)."""
-    end = sys.maxsize if count is None else first + count
-    for frame in _converted(_frames(file, path, first), av.AudioResampler("dbl")):
-        position = frame.pts or 0
-        block = frame.to_ndarray().reshape(frame.samples, -1)[max(first - position, 0) : end - position]
-        _check_level(block, path)
-        yield block
-        if position + frame.samples >= end:
-            return
+def _decode(file: InputContainer, path: Path, dtype: type, first: int = 0, count: int | None = None) -> NDArray[Any]:
+    """`count` samples from `first` on, as floats of shape (samples, channels)."""
+    frames = list(_frames(file, path, first, math.inf if count is None else first + count))
+    if not frames:
+        return np.empty((0, file.streams.audio[0].channels), dtype)
+    stored = _converted(frames, av.AudioResampler(frames[0].format.packed))  # which is free for WAV and FLAC
+    stored = stored.reshape(-1, frames[0].layout.nb_channels)[max(first - (frames[0].pts or 0), 0) :][:count]
+    if stored.dtype.kind == "f":
+        _check_level(stored, path)
+        return stored.astype(dtype)
+    scaled = np.divide(stored, 2 ** (8 * stored.itemsize - 1), dtype=dtype)
+    return scaled - 1 if stored.dtype.kind == "u" else scaled
 
 
 def duration(path: Path) -> float:
-    """Seconds. A file whose header has no exact length is decoded to find it."""
+    """The length in seconds. The file is decoded only if its header has no exact length."""
     with _opened(path) as file:
         length = _stated_length(file) or sum(frame.samples for frame in _frames(file, path))
         return length / file.streams.audio[0].rate
 
 
 def read(path: Path, start: float = 0.0, seconds: float | None = None) -> Audio:
-    """The file, or a part of it, with its channels averaged. A file with no samples gives an empty clip."""
+    """Decode `seconds` from `start` on, or the whole file, to float32 of shape (samples,). Channels are averaged."""
     with _opened(path) as file:
         rate = file.streams.audio[0].rate
-        blocks = _blocks(file, path, round(start * rate), None if seconds is None else round(seconds * rate))
-        mono = [block.astype(np.float32).mean(axis=1) for block in blocks]
-    return Audio(np.concatenate([np.empty(0, np.float32), *mono]), rate)
+        count = None if seconds is None else round(seconds * rate)
+        samples = _decode(file, path, np.float32, round(start * rate), count)
+    return Audio(samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1), rate)
 
 
 def read_channels(path: Path) -> Recording:
-    """The whole file as it is stored, for writing it again without loss."""
+    """Decode every channel at full precision, so that the file can be written again without loss."""
     with _opened(path) as file:
-        decoder = file.streams.audio[0].codec_context
-        samples = np.concatenate([np.empty((0, decoder.channels)), *_blocks(file, path)])
+        decoder, samples = file.streams.audio[0].codec_context, _decode(file, path, np.float64)
         subtype = _SUBTYPES.get(decoder.format.packed.name) if decoder.codec.lossless else None
         if subtype == "PCM_32" and "32" not in decoder.name and not (samples * 2**23 % 1).any():
             subtype = "PCM_24"  # which FFmpeg decodes to 32 bits
@@ -167,16 +167,15 @@ def read_channels(path: Path) -> Recording:
 
 
 def read_16_bit(path: Path, rate: int) -> Audio:
-    """The file as FFmpeg's own resampler makes it mono and 16-bit at `rate`, which is how faster-whisper hears it."""
+    """Decode exactly as faster-whisper does: FFmpeg's resampler makes the file mono and 16-bit, at `rate`."""
     read(path)  # Rounding to 16 bits would hide samples that are not finite or far too large.
     with _opened(path) as file:
-        frames = _converted(_frames(file, path), av.AudioResampler("s16", "mono", rate))
-        steps = np.concatenate([np.empty(0, np.int16), *(frame.to_ndarray()[0] for frame in frames)])
+        steps = _converted(list(_frames(file, path)), av.AudioResampler("s16", "mono", rate))
     return Audio((steps / 32768).astype(np.float32), rate)
 
 
 def encode_wav(clip: Audio) -> bytes:
-    """16-bit WAV. Samples beyond full scale are clipped."""
+    """The bytes of a 16-bit WAV file. Samples beyond full scale are clipped."""
     buffer = io.BytesIO()
     steps = np.clip(np.rint(clip.samples * 32768), -32768, 32767).astype(np.int16)
     soundfile.write(buffer, steps, clip.rate, format="WAV")
@@ -192,7 +191,7 @@ def is_silent(clip: Audio) -> bool:
 
 
 def resample(clip: Audio, rate: int) -> Audio:
-    """With torchaudio's default filter, which the papers' scripts use."""
+    """Resample to `rate` Hz with torchaudio's default filter, which the papers' scripts use."""
     if clip.rate == rate or not len(clip.samples):
         return Audio(clip.samples, rate)
     up, down = (value // math.gcd(clip.rate, rate) for value in (rate, clip.rate))
@@ -204,7 +203,7 @@ def resample(clip: Audio, rate: int) -> Audio:
 
 
 def _resample_sparsely(samples: NDArray[np.float32], up: int, down: int) -> NDArray[np.float32]:
-    """The same filter through SciPy. From 44101 Hz, torchaudio's table of it is gigabytes, nearly all zeros."""
+    """The same filter through SciPy. For an odd rate such as 44101 Hz, torchaudio's kernel would take gigabytes."""
     from scipy.signal import resample_poly
 
     crossings, rolloff = 6, 0.99  # torchaudio's defaults

@@ -34,7 +34,7 @@ _Found = TypeVar("_Found")
 
 
 class Damaged(InputError):
-    pass
+    """A stored JSON file cannot be parsed."""
 
 
 def cache_folder() -> Path:
@@ -43,12 +43,10 @@ def cache_folder() -> Path:
 
 
 def slug(name: str) -> str:
-    """A folder name for `name`. Different names get different folders, even where letter case is not told apart."""
-    return name if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name) else f"{_plain(name)}-{fingerprint(name)[:8]}"
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:48]
+    """A folder name for `name`. Different names get different folders, even if the file system ignores case."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:48]}-{fingerprint(name)[:8]}"
 
 
 def digest(path: Path) -> str:
@@ -74,12 +72,12 @@ def _hash(path: Path) -> str:
 
 @functools.cache
 def code_digest(*patterns: str) -> str:
-    """Of those of f5bench's own files that match."""
+    """A fingerprint of f5bench's own source files that match the glob `patterns`."""
     return fingerprint([digest(file) for pattern in patterns for file in sorted(ASSETS.parent.glob(pattern))])
 
 
 def over_files(work: Callable[[_Item], _Found], items: Sequence[_Item]) -> list[_Found]:
-    """For work that reads, hashes or decodes a file, during which other threads can run."""
+    """`map(work, items)` in threads, for work that releases the GIL, such as hashing or decoding a file."""
     if len(items) < 2:
         return list(map(work, items))
     size = max(len(items) // (4 * _READERS), 1)
@@ -89,7 +87,7 @@ def over_files(work: Callable[[_Item], _Found], items: Sequence[_Item]) -> list[
 
 
 def remembered(kind: str, key: Sequence[object], find: Callable[[], str]) -> str:
-    """What `find` gave for `key` in any earlier command."""
+    """The result of `find()`, cached on disk under `key`, so that later commands need not compute it."""
     note = cache_folder() / kind / fingerprint(*key)
     if note.exists() and (found := note.read_text()):
         return found
@@ -136,7 +134,7 @@ def read_yaml(path: Path) -> Any:
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """The error of a full disk names no file."""
+    """Add `path` to an error that names no file, such as that of a full disk."""
     try:
         yield
     except OSError as error:
@@ -147,7 +145,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` if the block ends well, so a file that exists is complete."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds. So a file that exists is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
@@ -160,7 +158,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """The same for a new folder, which the caller has locked. What a killed command left is cleared first."""
+    """Like `replacing`, for a new folder. The caller must hold a lock on it."""
     partial = path.with_name(f".{path.name}.incoming")
     shutil.rmtree(partial, ignore_errors=True)
     try:
@@ -184,9 +182,10 @@ def check_format(record: Json, source: object) -> None:
 
 
 def write_json(path: Path, record: Json, indent: int | None = 1) -> None:
-    """A file that a newer version wrote, or that is not a record of ours, is not replaced."""
+    """Write a record with its format version. A file from a newer version or another program is never replaced."""
     with suppress(FileNotFoundError), path.open("rb") as file:
-        if stated := re.match(rb'{\s*"format": (\d+)', start := file.read(32)):
+        start = file.read(32)
+        if stated := re.match(rb'{\s*"format": (\d+)', start):
             check_format({"format": int(stated[1])}, path)
         elif not b'{"format":'.startswith(b"".join(start.split())):  # which would be a record that was cut short
             raise InputError(f"{path} was not written by f5bench, so it is not replaced; use another folder")
@@ -203,9 +202,9 @@ def read_json(path: Path) -> Json:
 
 
 class Records:
-    """A JSONL file of records by key, appended to as work finishes. A line that a kill cut short is passed over.
+    """A JSONL file of records by key, appended to as work finishes. An incomplete line is skipped.
 
-    Appending is not atomic on a network's file system, so each further process has a file of its own beside it.
+    Appending is not atomic on a network file system, so each worker but the first has a file of its own.
     Values stay on disk, so that memory does not grow with a test set's embeddings.
     """
 
@@ -242,11 +241,11 @@ class Records:
         return ((key, value) for key in self._places for value in self.every(key))
 
     def checksum(self, key: str) -> int:
-        """Of `self[key]`, without reading it."""
+        """The CRC-32 of `self[key]`, without reading it."""
         return self._places[key][-1][2]
 
     def every(self, key: str) -> Iterator[Json]:
-        """All that was recorded under `key`, each file's latest first."""
+        """Every value that was recorded under `key`, with each file's latest first."""
         for file, offset, _ in reversed(self._places.get(key, [])):
             with file.open("rb") as lines:
                 lines.seek(offset)
@@ -254,12 +253,13 @@ class Records:
             yield value
 
     def add(self, records: Iterable[tuple[str, Json]]) -> None:
-        if not (lines := [json.dumps({"format": FORMAT, "key": key, "value": value}) for key, value in records]):
+        lines = [json.dumps({"format": FORMAT, "key": key, "value": value}) + "\n" for key, value in records]
+        if not lines:
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with _naming(self.path), self.path.open("a", encoding="utf-8") as file:
             end = file.tell()
-            file.write("\n" * self._open_line + "".join(f"{line}\n" for line in lines))
+            file.write("".join(["\n", *lines] if self._open_line else lines))
         self._index(self.path, end)
 
 

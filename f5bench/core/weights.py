@@ -18,7 +18,7 @@ _Network = TypeVar("_Network", bound=nn.Module)
 
 
 def read(path: Path) -> dict[str, Any]:
-    """A safetensors or PyTorch file. No code in a pickle is ever run."""
+    """Read a safetensors or PyTorch file onto the CPU. No code in a pickle is ever run."""
     try:
         if path.suffix.lower() == ".safetensors":
             return load_file(path)
@@ -26,7 +26,7 @@ def read(path: Path) -> dict[str, Any]:
     except pickle.UnpicklingError as error:
         raise InputError(f"{path} is not a file of weights alone, and loading it could run code") from error
     except (SafetensorError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
-        raise InputError(f"{path} is cut short, or is no weight file") from error
+        raise InputError(f"{path} is cut short, or is not a weight file") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} holds a {type(content).__name__}, not weights by name")
     return content
@@ -52,7 +52,7 @@ def load(network: nn.Module, found: Mapping[str, Any], source: Path) -> None:
 
 
 def assemble(build: Callable[[], _Network], found: Mapping[str, Any], source: Path) -> _Network:
-    """For a large network whose whole state is stored: it draws no weights of its own, and takes `found` uncopied."""
+    """Build a network around the tensors `found`, with no random initialisation and no copy."""
     with torch.device("meta"):
         network = build()
     check(found, wanted := network.state_dict(), source)

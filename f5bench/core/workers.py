@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 class _Stopped(InputError):
-    """An error that every worker that is still running already knows of."""
+    """An error that all running workers already know about."""
 
 
 def count() -> int:
@@ -27,7 +27,7 @@ def rank() -> int:
 
 
 def local_rank() -> int:
-    """This process's place among those on its node."""
+    """This process's index on its node."""
     return int(os.environ["LOCAL_RANK"]) if count() > 1 else 0
 
 
@@ -58,7 +58,7 @@ def wait(plan: str | None = None, error: str | None = None) -> None:
 
 
 def share(batches: Sequence[_T], plan: str) -> Sequence[_T]:
-    """This worker's part of `batches`. They are dealt in turn, so that a list sorted by length is shared evenly.
+    """This worker's part of `batches`. It takes every nth, so a list sorted by length is shared evenly.
 
     It waits for the others, so that none adds a record before all have seen which batches are left.
     """

@@ -231,7 +231,7 @@ def test_with_one_gpu_the_default_asks_ctranslate2_for_cuda_after_loading_cublas
         return real(folder, compute_type="float32")
 
     monkeypatch.setattr(devices, "gpus", lambda: 1)
-    monkeypatch.setattr(devices, "_driver", lambda: None)
+    monkeypatch.setattr("f5bench.core.nvidia._driver", lambda: None)
     monkeypatch.setattr(devices, "load_cublas_12", lambda: steps.append("cublas"))
     monkeypatch.setattr(ctranslate2.models, "Whisper", on_the_cpu)
     judge = WordErrorRate(Judges(asr=str(whisper), protocol="f5"), "en", "auto")

@@ -1,13 +1,12 @@
-"""What the cache lacks, and how it is filled. Nothing is written to a cache that lacks nothing."""
+"""Filling the cache of published files. Nothing is written to a cache that lacks nothing."""
 
 import functools
 import logging
 import shutil
 import tarfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import nullcontext
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,53 +14,46 @@ from tqdm import tqdm
 
 from f5bench.core import InputError, refuse, store
 from f5bench.core.download import hub_cache
-from f5bench.core.download.sources import File, files_of, folder, hub, table
+from f5bench.core.download.sources import File, files_of, folder, hub, table, unpacked_folder
 from f5bench.core.download.transfer import Failed, Session
 
 log = logging.getLogger(__name__)
+_warn_once = functools.cache(log.warning)
 
-_NOT_HAD = "these files cannot be had"
+_UNAVAILABLE = "these files cannot be had"
 _THREADS = 8  # for the thousands of small files in a test set
-_MOST_NAMED = 50  # of a test set's missing files; for more, the error names their folder
+_MAX_LISTED = 50  # of a test set's missing files; for more, the error names their folder
 
 
-@dataclass(frozen=True)
-class Pending:
-    """A file of the table's entry `name` that is still to be downloaded."""
-
-    name: str
-    file: str
-    bytes: int | None
-
-
-def pending(names: Iterable[str]) -> list[Pending]:
-    """Uses no network. A data set that has not been begun is one record, with the name of its folder."""
-    return [Pending(file.name, file.remote, file.bytes) for file in _to_download(_files(names))]
+def pending(names: Iterable[str]) -> list[File]:
+    """The files of `names` that are still to be downloaded. A data set counts as one file. No network is used."""
+    return _to_download(_files(names))
 
 
 def is_cached(name: str) -> bool:
     return name in table() and not pending([name])
 
 
-def unpacked_folder(name: str) -> Path:
-    return folder(name) / "unpacked"
-
-
 def fetch(names: Iterable[str]) -> None:
-    """Have every file of `names` in the cache, or raise one error for all those that cannot be had.
+    """Put every file of these entries of `table()` in the cache, or raise one error for all that fail.
 
-    Of a data set this gets only the index of its files, from which `fetch_part` takes those that are needed.
+    For a data set, this gets only the index of its files. `fetch_part` gets the files that are needed.
     """
-    files = _files(names)
+    files, problems = _files(names), []
     _announce([file for file in _to_download(files) if not file.source.tree], [f for f in files if f.source.unpack])
-    with ExitStack() as stack:
-        session = functools.cache(lambda: stack.enter_context(closing(Session())))  # a full cache needs none
-        problems = [_problem(file, functools.partial(_have, file, session)) for file in files]
-    refuse(_NOT_HAD, list(filter(None, problems)), shown=len(problems))
+    with Session() if _to_download(files) else nullcontext() as session:  # which takes 25 ms to make
+        for file in files:
+            try:
+                _provide(file, session)
+            except (Failed, OSError) as error:
+                problems.append(_remedy(file, error))
+            except InputError as error:
+                problems.append(str(error))
+    refuse(_UNAVAILABLE, problems, shown=len(problems))
 
 
 def fetch_file(name: str) -> Path:
-    """The main file of `name`; for an archive, the folder that it is unpacked into."""
+    """Fetch `name`, and return its main file. For an archive, return the folder that it is unpacked into."""
     fetch([name])
     main = files_of(name)[0]
     if main.source.tree and _index_path(main).exists():
@@ -70,20 +62,20 @@ def fetch_file(name: str) -> Path:
 
 
 def fetch_part(name: str, paths: Iterable[str]) -> None:
-    """Have these files of the data set `name` in its folder. Afterwards, one that is absent is not in the data set."""
+    """Put these files of the data set `name` in its folder. Paths that the data set does not have are skipped."""
     [tree], root = files_of(name), folder(name)
-    if not (lacking := [path for path in dict.fromkeys(paths) if not (root / path).exists()]):
+    files = [File(name, tree.source, path) for path in dict.fromkeys(paths) if not (root / path).exists()]
+    if not files:
         return
-    files = [File(name, tree.source, path) for path in lacking]
-    with closing(Session()) as session:
-        if _index_path(tree).exists() or not all(map(hub_cache.copy_of, files)):
+    with Session() as session:
+        if _index_path(tree).exists() or _to_download(files):
             try:
                 index = _index(tree, session)
             except (Failed, OSError) as error:
-                raise _not_had(tree, {file.remote: str(error) for file in _to_download(files)}) from error
-            files = [File(name, tree.source, path, *index[path]) for path in lacking if path in index]
-        if files and (causes := _get_all(tree, files, session)):
-            raise _not_had(tree, causes)
+                raise _unavailable(tree, {file.remote: error for file in _to_download(files)}) from error
+            files = [File(name, tree.source, f.remote, *index[f.remote]) for f in files if f.remote in index]
+        if files:
+            _get_all(tree, files, session)
 
 
 def _files(names: Iterable[str]) -> list[File]:
@@ -105,7 +97,8 @@ def _announce(files: Sequence[File], archives: Sequence[File] = ()) -> None:
     cache = store.cache_folder()
     to_come = sum(max((file.bytes or 0) - size(file.partial), 0) for file in files)
     # The archives hold compressed audio, so their content is about as large as they are.
-    if needed := to_come + sum(file.bytes or size(file.path) for file in archives):
+    needed = to_come + sum(file.bytes or size(file.path) for file in archives)
+    if needed:
         free = shutil.disk_usage(next(path for path in (cache, *cache.resolve().parents) if path.exists())).free
         if needed > free:
             raise InputError(
@@ -115,7 +108,7 @@ def _announce(files: Sequence[File], archives: Sequence[File] = ()) -> None:
     if files:
         unknown = any(file.is_main and file.bytes is None for file in files)
         amount = f"{'more than' if unknown else 'about'} {_amount(to_come)}" if to_come else "size unknown"
-        log.info("Downloading %d file%s (%s) to %s", len(files), "s" * (len(files) > 1), amount, cache)
+        log.info("Downloading %d %s (%s) to %s", len(files), "files" if files[1:] else "file", amount, cache)
 
 
 def _amount(size: int) -> str:
@@ -123,18 +116,19 @@ def _amount(size: int) -> str:
 
 
 def _lock(name: str) -> FileLock:
+    path = folder(name) / ".lock"
     try:
-        folder(name).mkdir(parents=True, exist_ok=True)
-        (path := folder(name) / ".lock").touch()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
     except OSError as error:
         raise Failed(f"the cache cannot be written to ({error.strerror}); F5BENCH_CACHE can name another") from error
     return FileLock(path)
 
 
-def _have(file: File, session: Callable[[], Session]) -> None:
+def _provide(file: File, session: Session | None) -> None:
     if file.source.tree:
-        if _to_download([file]):
-            _index(file, session())
+        if session and _to_download([file]):
+            _index(file, session)
         return
     if not file.path.exists():
         with _lock(file.name):
@@ -144,54 +138,48 @@ def _have(file: File, session: Callable[[], Session]) -> None:
         _unpack(file)
 
 
-def _get(file: File, session: Callable[[], Session]) -> None:
-    """The caller holds the lock."""
+def _get(file: File, session: Session | None) -> None:
+    """Link or download one file. The caller holds the lock."""
     if file.path.exists():  # another process was quicker
         return
     if copy := hub_cache.copy_of(file):
         hub_cache.link(copy, file.path)
-        return
-    # What a killed command left may be wrong, and so may one transfer.
-    if not any(_download(file, session()) for _ in range(2)):
+    elif session and any(_download(file, session) for _ in range(2)):  # The first try may resume a damaged part.
+        file.path.parent.mkdir(parents=True, exist_ok=True)
+        file.partial.replace(file.path)
+    else:
         raise Failed("it arrived damaged (its SHA-256 differs); try again, or")
-    file.path.parent.mkdir(parents=True, exist_ok=True)
-    file.partial.replace(file.path)
 
 
 def _download(file: File, session: Session) -> bool:
-    """Did it arrive whole?"""
-    partial = file.partial
+    """Returns whether the file arrived undamaged."""
     digest = None if file.source.from_modelscope and file.may_differ_on_modelscope else file.digest
     if digest is None:  # only a digest can show that parts from two commands belong together
-        partial.unlink(missing_ok=True)
-    resumed = partial.exists()
-    stated = session.save(file.address, partial, progress_bar=not file.source.tree)
+        file.partial.unlink(missing_ok=True)
+    resumed = file.partial.exists()
+    stated = session.save(file.source.address(file.remote), file.partial, progress_bar=not file.source.tree)
     if file.source.unconfirmed:
         digest = stated or (digest if resumed else None)
-    if not (whole := digest is None or digest == store.digest(partial)):
-        partial.unlink()
-    return whole
+    if digest is not None and digest != store.digest(file.partial):
+        file.partial.unlink()
+    return file.partial.exists()
 
 
 def _check(file: File) -> None:
     if file.digest is None or file.digest == store.digest(file.path):
         return
     if file.source.unconfirmed:
-        _warn_once(f"{file.path} differs from the only digest known for it, which is of a copy")
+        _warn_once(f"{file.path} differs from the only digest known for it, which was taken from a copy")
     elif file.may_differ_on_modelscope and (file.source.from_modelscope or not file.is_main):
         _warn_once(f"{file.path} differs from the pinned file, as a copy from ModelScope may")
     else:
         raise InputError(f"{file.path} is not the published file (its SHA-256 differs); remove it to fetch it again")
 
 
-@functools.cache
-def _warn_once(message: str) -> None:
-    log.warning("%s", message)
-
-
 def _unpack(archive: File) -> None:
+    target = unpacked_folder(archive.name)
     with _lock(archive.name):
-        if not (target := unpacked_folder(archive.name)).exists():
+        if not target.exists():
             try:
                 with store.replacing_folder(target) as partial, tarfile.open(archive.path) as tar:
                     tar.extractall(partial, filter="data")
@@ -205,7 +193,8 @@ def _index_path(tree: File) -> Path:
 
 def _index(tree: File, session: Session) -> dict[str, tuple[str | None, int | None]]:
     """The digest and size of each file in a data set's folder. One request gets them all, and they are kept."""
-    if not (path := _index_path(tree)).exists():
+    path = _index_path(tree)
+    if not path.exists():
         revision = tree.source.revision or "main"
         answer = session.json(f"{hub()}/api/datasets/{tree.source.repo}/revision/{revision}?blobs=true")
         files = {
@@ -220,43 +209,36 @@ def _index(tree: File, session: Session) -> dict[str, tuple[str | None, int | No
     return store.read_json(path)["files"]
 
 
-def _get_all(tree: File, files: Sequence[File], session: Session) -> dict[str, str]:
-    """Returns the cause for each file that cannot be had."""
-    causes = {}
+def _get_all(tree: File, files: Sequence[File], session: Session) -> None:
+    causes: dict[str, Exception] = {}
 
     def get(file: File) -> None:
         try:
-            _get(file, lambda: session)
+            _get(file, session)
         except (Failed, OSError) as error:
-            causes[file.remote] = str(error)
+            causes[file.remote] = error
 
     _announce(_to_download(files))
-    # The session closes first, so that Ctrl-C need not wait for a rate limit to end.
-    with _lock(tree.name), ThreadPoolExecutor(_THREADS) as pool, closing(session):
+    with _lock(tree.name), ThreadPoolExecutor(_THREADS) as pool:
         try:
             list(tqdm(pool.map(get, files), tree.name, len(files), leave=False, unit="file", disable=None))
-        finally:
+        finally:  # so that Ctrl-C need not wait for a rate limit to end
             pool.shutdown(wait=False, cancel_futures=True)
-    return causes
+            session.cancelled.set()
+            session.close()
+    if causes:
+        raise _unavailable(tree, causes)
 
 
 def _remedy(file: File, cause: object) -> str:
-    address = file.address.replace("/resolve/", "/tree/") if file.remote == file.source.tree else file.address
+    address = file.source.address(file.remote)
+    if file.remote == file.source.tree:
+        address = address.replace("/resolve/", "/tree/")
     return f"{file.remote}: {cause}\n    get it from {address}\n    and save it as {file.path}"
 
 
-def _problem(file: File, attempt: Callable[[], None]) -> str | None:
-    try:
-        attempt()
-    except (Failed, OSError) as error:
-        return _remedy(file, error)
-    except InputError as error:
-        return str(error)
-    return None
-
-
-def _not_had(tree: File, causes: dict[str, str]) -> InputError:
-    problems = [_remedy(File(tree.name, tree.source, path), cause) for path, cause in sorted(causes.items())]
-    if len(causes) > _MOST_NAMED:
+def _unavailable(tree: File, causes: dict[str, Exception]) -> InputError:
+    problems = [_remedy(File(tree.name, tree.source, path), causes[path]) for path in sorted(causes)]
+    if len(causes) > _MAX_LISTED:
         problems = [_remedy(tree, f"{len(causes)} files are missing, such as {min(causes)} ({causes[min(causes)]})")]
-    return InputError("\n  ".join([f"{_NOT_HAD}:", *problems]))
+    return InputError("\n  ".join([f"{_UNAVAILABLE}:", *problems]))

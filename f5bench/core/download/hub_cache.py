@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 import huggingface_hub
@@ -17,36 +16,35 @@ def _repository(repo: str, kind: str = "models") -> Path:
     return Path(constants.HF_HUB_CACHE).expanduser() / f"{kind}--{repo.replace('/', '--')}"
 
 
-def _snapshot(repository: Path, revision: str | None) -> Path:
-    """It may not exist."""
-    reference = repository / "refs" / (revision := revision or "main")
+def _snapshot(repository: Path, revision: str) -> Path:
+    reference = repository / "refs" / revision
     return repository / "snapshots" / (reference.read_text().strip() if reference.is_file() else revision)
 
 
 def copy_of(file: File) -> Path | None:
-    """The file in any revision that has its digest. Where no digest is sure, the revision must vouch for the file."""
-    if not (source := file.source).repo:
+    """The cached file that has the right digest, in any revision.
+
+    If the digest is not known for sure, the revision must be the pinned one, or have the same main file.
+    """
+    source = file.source
+    if not source.repo:
         return None
     repository = _repository(source.repo, "datasets" if source.tree else "models")
-
-    def holds(snapshot: Path, remote: str, digest: str | None) -> bool:
-        return digest is not None and (snapshot / remote).is_file() and store.digest(snapshot / remote) == digest
-
-    def vouches(snapshot: Path) -> bool:
-        """It is the pinned revision, or it has the same main file."""
-        main = next(iter(source.files.items()), ("", None))
-        return snapshot == _snapshot(repository, source.revision) or holds(snapshot, *main)
-
+    pinned, main = _snapshot(repository, source.revision or "main"), next(iter(source.files.items()), ("", None))
     unsure = file.digest is None or source.unconfirmed
     for snapshot in sorted(repository.glob("snapshots/*")):
-        copy = snapshot / file.remote
-        if copy.exists() and (holds(snapshot, file.remote, file.digest) or (unsure and vouches(snapshot))):
-            return copy
+        trusted = unsure and (snapshot == pinned or _holds(snapshot, *main))
+        if (snapshot / file.remote).exists() and (trusted or _holds(snapshot, file.remote, file.digest)):
+            return snapshot / file.remote
     return None
 
 
+def _holds(snapshot: Path, remote: str, digest: str | None) -> bool:
+    return digest is not None and (snapshot / remote).is_file() and store.digest(snapshot / remote) == digest
+
+
 def link(copy: Path, path: Path) -> None:
-    """A hard link outlasts a cleaning of the other cache, but it cannot cross file systems."""
+    """A hard link survives when the other cache is cleaned, but it cannot cross file systems."""
     with store.replacing(path) as partial:
         try:
             partial.hardlink_to(copy.resolve())
@@ -64,7 +62,7 @@ def cached_model(repo: str, layouts: Sequence[Sequence[str]]) -> Path | None:
 
 
 def fetch_model(repo: str, patterns: list[str]) -> Path:
-    """A model that is not in the table goes to the Hugging Face cache, where other programs find it too."""
+    """Download the files that match `patterns` into the Hugging Face cache. This is for a model not in the table."""
     attempt = functools.partial(huggingface_hub.snapshot_download, repo, allow_patterns=patterns, endpoint=hub())
-    with closing(Session()) as session:
-        return Path(str(session.retrying(f"{hub()}/{repo}", attempt)))
+    with Session() as session:
+        return Path(str(session.retry(f"{hub()}/{repo}", attempt)))

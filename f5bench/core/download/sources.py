@@ -57,21 +57,13 @@ class File:
     bytes: int | None = None
 
     @property
-    def address(self) -> str:
-        return self.source.address(self.remote)
-
-    @property
-    def _local(self) -> str:
-        return self.remote if self.source.tree else Path(self.remote).name
-
-    @property
     def path(self) -> Path:
-        return folder(self.name) / self._local
+        return folder(self.name) / (self.remote if self.source.tree else Path(self.remote).name)
 
     @property
     def partial(self) -> Path:
-        """Where it lies until it is whole and checked."""
-        return folder(self.name) / ".incoming" / self._local
+        """Where it is kept until it is complete and checked."""
+        return folder(self.name) / ".incoming" / self.path.relative_to(folder(self.name))
 
     @property
     def is_main(self) -> bool:
@@ -83,6 +75,7 @@ class File:
 
 
 def replaced_table() -> Path | None:
+    """The table that F5BENCH_TABLE names in place of the bundled one."""
     return Path(name) if (name := os.environ.get("F5BENCH_TABLE")) else None
 
 
@@ -96,7 +89,7 @@ def table() -> dict[str, Source]:
     try:
         return {name: Source(**entry) for name, entry in _parsed(path, store.digest(path)).items()}
     except (TypeError, AttributeError) as error:
-        raise InputError(f"{path} is no table of published files: {error}") from error
+        raise InputError(f"{path} is not a table of published files: {error}") from error
 
 
 def files_of(name: str) -> list[File]:
@@ -112,3 +105,7 @@ def name_of(digest: str) -> str | None:
 
 def folder(name: str) -> Path:
     return store.cache_folder() / "published" / name
+
+
+def unpacked_folder(name: str) -> Path:
+    return folder(name) / "unpacked"

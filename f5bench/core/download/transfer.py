@@ -1,19 +1,18 @@
-"""HTTP requests that outlast dropped connections, rate limits and busy servers."""
+"""HTTP requests that are retried after dropped connections, rate limits and server errors."""
 
 import logging
+import random
 import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from http import HTTPStatus
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
 import huggingface_hub
-import tenacity
+from httpx2 import codes
 from huggingface_hub import constants
 from tqdm import tqdm
 
@@ -22,175 +21,139 @@ from f5bench.core.download.sources import hub
 
 log = logging.getLogger(__name__)
 
-_Found = TypeVar("_Found")
-_BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=15)
+_T = TypeVar("_T")
+_FIRST_BACKOFF, _MAX_BACKOFF = 0.25, 15  # seconds
 _CONNECT_SECONDS, _READ_SECONDS = 4, 30
-# For how many seconds a request is tried again while nothing arrives.
-_PATIENCE_UNANSWERED = 5  # with a host that has never answered
+# A request is retried for this many seconds without progress.
 _PATIENCE = 90
-_PATIENCE_RATE_LIMITED = 660  # two of the hub's windows of five minutes
+_PATIENCE_UNANSWERED = 5  # if the host has never answered
+_PATIENCE_RATE_LIMITED = 660  # two of the hub's five-minute windows
 
 
 class Failed(InputError):
-    """A download cannot be had. The message is the cause, in one line."""
+    """A download failed. The message is the cause, in one line."""
 
 
-class Session:
-    """The requests of one download. Threads can share it."""
+class Session(httpx2.Client):
+    """An HTTP client that retries and resumes. Threads can share it."""
 
     def __init__(self) -> None:
-        self._answered: set[bytes] = set()
-        self._given_up: dict[bytes, str] = {}  # by host, the cause; such a host is not waited for again
+        self._answered: set[bytes] = set()  # hosts
+        self._given_up: dict[bytes, str] = {}  # the hosts that are not tried again, with the cause
         self._quiet_until = 0.0
         self._token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else huggingface_hub.get_token()
-        self._closed = threading.Event()
-        self._client = httpx2.Client(
+        self.cancelled = threading.Event()  # set it to stop the threads that wait to retry
+        super().__init__(
             follow_redirects=True,  # which drops the token when the host changes
             headers={"Accept-Encoding": "identity"},  # so that a range counts the file's own bytes
             timeout=httpx2.Timeout(max(_READ_SECONDS, constants.HF_HUB_DOWNLOAD_TIMEOUT), connect=_CONNECT_SECONDS),
             event_hooks={"response": [lambda response: self._answered.add(response.url.netloc)]},
         )
 
-    def close(self) -> None:
-        """Threads that wait to try again stop too."""
-        self._closed.set()
-        self._client.close()
+    def _headers_for(self, url: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self._token}"} if self._token and url.startswith(f"{hub()}/") else {}
 
-    def json(self, address: str) -> Any:
-        def attempt() -> Any:
-            with self._get(address) as response:
-                response.raise_for_status().read()
-                return response.json()
+    def json(self, url: str) -> Any:
+        return self.retry(url, lambda: self.get(url, headers=self._headers_for(url)).raise_for_status().json())
 
-        return self.retrying(address, attempt)
-
-    def save(self, address: str, path: Path, *, progress_bar: bool) -> str | None:
-        """Add to `path` what it lacks. Returns the SHA-256 that the hub states for the file, if it states one."""
+    def save(self, url: str, path: Path, *, progress_bar: bool) -> str | None:
+        """Download to `path`, resuming if it exists. Returns the file's SHA-256 if the hub states it."""
 
         def attempt() -> str | None:
-            with self._get(address, path.stat().st_size) as response:
-                if response.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # nothing is left to fetch
+            start = path.stat().st_size
+            headers = self._headers_for(url) | ({"Range": f"bytes={start}-"} if start else {})
+            with self.stream("GET", url, headers=headers) as response:
+                if response.status_code != codes.RANGE_NOT_SATISFIABLE:  # which means nothing is left
                     _append(response.raise_for_status(), path, progress_bar)
                 return _stated_digest(response)
 
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
-        return self.retrying(address, attempt, lambda: path.stat().st_size)
+        return self.retry(url, attempt, lambda: path.stat().st_size)
 
-    @contextmanager
-    def _get(self, address: str, start: int = 0) -> Iterator[httpx2.Response]:
-        headers = {"Range": f"bytes={start}-"} if start else {}
-        if self._token and _is_on_hub(address):
-            headers["Authorization"] = f"Bearer {self._token}"
-        with self._client.stream("GET", address, headers=headers) as response:
-            yield response
-
-    def retrying(self, address: str, attempt: Callable[[], _Found], arrived: Callable[[], int] = int) -> _Found:
-        """What `attempt` returns, or `Failed`. The patience starts afresh whenever more bytes have `arrived`."""
-        if _is_on_hub(address) and constants.HF_HUB_OFFLINE:
+    def retry(self, url: str, attempt: Callable[[], _T], received: Callable[[], int] = int) -> _T:
+        """Return what `attempt` returns, or raise `Failed`. The time limit restarts when more bytes are `received`."""
+        if url.startswith(f"{hub()}/") and constants.HF_HUB_OFFLINE:
             raise Failed("HF_HUB_OFFLINE is set")
-        most, since = arrived(), time.monotonic()
-        spent: dict[float, float] = defaultdict(float)  # so that a rate limit uses up no patience with other faults
-
-        def out_of_patience(state: tenacity.RetryCallState) -> bool:
-            nonlocal most, since
-            if arrived() > most:
-                most, since = arrived(), time.monotonic()
+        most_received, since, backoff = received(), time.monotonic(), _FIRST_BACKOFF
+        spent: dict[float, float] = defaultdict(float)  # seconds; each kind of error has its own limit
+        while True:
+            try:
+                host = httpx2.URL(url).netloc
+                if host in self._given_up:
+                    raise Failed(self._given_up[host])
+                return attempt()
+            except (httpx2.HTTPError, httpx2.InvalidURL, OSError, RuntimeError, ValueError) as raised:
+                error = _root_cause(raised)
+            if self.cancelled.is_set() or not _is_transient(error):
+                raise Failed(_describe(error)) from error
+            if received() > most_received:
+                most_received, since = received(), time.monotonic()
                 spent.clear()
-            patience, next_attempt = self._patience(_error_of(state)), time.monotonic() + state.upcoming_sleep
-            spent[patience] += next_attempt - since
-            since = next_attempt
-            return spent[patience] > patience
-
-        try:
-            if (host := httpx2.URL(address).netloc) in self._given_up:
-                raise Failed(self._given_up[host])
-            retry = tenacity.retry_if_exception(lambda error: not self._closed.is_set() and _may_pass(_cause(error)))
-            return tenacity.Retrying(sleep=self._sleep, stop=out_of_patience, wait=_wait, retry=retry)(attempt)
-        except tenacity.RetryError as error:
-            self._given_up[host] = _describe(_cause(error))
-            raise Failed(self._given_up[host]) from error
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, RuntimeError, ValueError) as error:
-            raise Failed(_describe(_cause(error))) from error
+            wait, patience = _retry_after(error) + random.SystemRandom().uniform(0, backoff), self._patience(error)
+            spent[patience] += time.monotonic() + wait - since
+            if spent[patience] > patience:
+                self._given_up[host] = _describe(error)
+                raise Failed(_describe(error)) from error
+            since, backoff = time.monotonic() + wait, min(2 * backoff, _MAX_BACKOFF)
+            self._sleep(wait)
 
     def _patience(self, error: BaseException) -> float:
         if isinstance(error, httpx2.RequestError):
             return _PATIENCE if error.request.url.netloc in self._answered else _PATIENCE_UNANSWERED
-        return _PATIENCE_RATE_LIMITED if _status(error) == HTTPStatus.TOO_MANY_REQUESTS or _asked(error) else _PATIENCE
+        return _PATIENCE_RATE_LIMITED if _status(error) == codes.TOO_MANY_REQUESTS or _retry_after(error) else _PATIENCE
 
     def _sleep(self, seconds: float) -> None:
-        if seconds > _BACKOFF.max and time.monotonic() > self._quiet_until:
+        if seconds > _MAX_BACKOFF and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + seconds
-            log.info("The server limits the rate of requests; the download goes on in %.0f s", seconds)
-        self._closed.wait(seconds)
-
-
-def _is_on_hub(address: str) -> bool:
-    return address.startswith(f"{hub()}/")
+            log.info("The server limits the rate of requests; the download continues in %.0f s", seconds)
+        self.cancelled.wait(seconds)
 
 
 def _append(response: httpx2.Response, path: Path, progress_bar: bool) -> None:
-    # A server that knows no ranges sends the whole file again.
-    with path.open("ab" if response.status_code == HTTPStatus.PARTIAL_CONTENT else "wb") as file:
-        length = response.headers.get("Content-Length")
-        with tqdm(
-            desc=path.name,
-            initial=file.tell(),
-            total=file.tell() + int(length) if length else None,
-            unit="B",
-            unit_scale=True,
-            leave=False,
-            disable=None if progress_bar else True,
-        ) as bar:
+    # A server that does not support ranges sends the whole file again.
+    with path.open("ab" if response.status_code == codes.PARTIAL_CONTENT else "wb") as file:
+        length, hidden = response.headers.get("Content-Length"), None if progress_bar else True
+        total = file.tell() + int(length) if length else None
+        with tqdm(None, path.name, total, False, initial=file.tell(), unit="B", unit_scale=True, disable=hidden) as bar:
             for chunk in response.iter_bytes():
                 bar.update(file.write(chunk))
 
 
 def _stated_digest(response: httpx2.Response) -> str | None:
-    """The tag that the storage behind the hub gives is of another kind, so only the hub's own answer counts."""
+    """Only the hub's own ETag is a SHA-256. The ETag of the storage that it redirects to is not."""
     answers = [*response.history, response]
     tags = [answer.headers.get("X-Linked-ETag", "") for answer in answers] + [answers[0].headers.get("ETag", "")]
     found = re.search(r"\b[0-9a-f]{64}\b", " ".join(tags))
     return found[0] if found else None
 
 
-def _cause(error: BaseException) -> BaseException:
-    """The HTTP client's error, which the hub library and tenacity wrap in their own."""
+def _root_cause(error: BaseException) -> BaseException:
+    """The HTTP client's error, which huggingface_hub wraps in its own."""
     while not isinstance(error, httpx2.HTTPError) and error.__cause__ is not None:
         error = error.__cause__
     return error
-
-
-def _error_of(state: tenacity.RetryCallState) -> BaseException:
-    assert state.outcome is not None
-    error = state.outcome.exception()
-    assert error is not None
-    return _cause(error)
 
 
 def _status(error: BaseException) -> int:
     return error.response.status_code if hasattr(error, "response") else 0
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     dropped = isinstance(error, httpx2.TimeoutException | httpx2.NetworkError | httpx2.RemoteProtocolError)
     return dropped or _status(error) in (408, 429) or _status(error) >= 500
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
-    return _asked(_error_of(state)) + _BACKOFF(state)
-
-
-def _asked(error: BaseException) -> int:
+def _retry_after(error: BaseException) -> int:
     """The seconds that the server asks us to wait."""
     headers = error.response.headers if hasattr(error, "response") else {}
     asked = re.fullmatch(r"(\d+)", headers.get("Retry-After", ""))
-    if not asked and _status(error) == HTTPStatus.TOO_MANY_REQUESTS:  # the hub sends RateLimit with every answer
+    if not asked and _status(error) == codes.TOO_MANY_REQUESTS:  # the hub sends RateLimit with every answer
         asked = re.search(r"\bt=(\d+)", headers.get("RateLimit", ""))
     return int(asked[1]) if asked else 0
 
 
 def _describe(error: BaseException) -> str:
     if status := _status(error):
-        return f"the server answered {status} {httpx2.codes.get_reason_phrase(status)}"
+        return f"the server answered {status} {codes.get_reason_phrase(status)}"
     return (str(error).strip() or type(error).__name__).splitlines()[0][:120]

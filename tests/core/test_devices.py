@@ -1,14 +1,17 @@
 import os
 import platform
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pynvml
 import pytest
 import torch
 
-from f5bench.core import InputError, devices
+from f5bench.cli import keep_freed_memory
+from f5bench.core import InputError, devices, nvidia
 
 on_linux_x86 = pytest.mark.skipif((platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="needs Linux")
 PYPI_BUILD = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
@@ -42,9 +45,9 @@ def machine(monkeypatch):
         monkeypatch.setattr(torch.version, "cuda", build)
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    devices._driver.cache_clear()
+    nvidia._driver.cache_clear()
     yield report
-    devices._driver.cache_clear()
+    nvidia._driver.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -107,7 +110,7 @@ def test_no_driver_means_the_cpu_and_a_half_updated_one_is_refused(machine, monk
 @on_linux_x86
 def test_cublas_12_can_be_opened_by_name_without_a_library_path():
     """In a process without torch, some versions of which load it too."""
-    code = "import ctypes; from f5bench import hardware; devices.load_cublas_12(); ctypes.CDLL('libcublas.so.12')"
+    code = "import ctypes; from f5bench.core import devices; devices.load_cublas_12(); ctypes.CDLL('libcublas.so.12')"
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | {"LD_LIBRARY_PATH": ""}, capture_output=True)
     assert done.returncode == 0, done.stderr
 
@@ -126,9 +129,31 @@ def test_workers_share_their_nodes_cores_unless_the_user_chose(monkeypatch, worl
 
 @on_linux_x86
 def test_peak_memory_starts_again_at_a_reset():
+    keep_freed_memory()  # as every command does
     cpu = torch.device("cpu")
     devices.reset_peak_memory(cpu)
     np.ones(200_000_000, np.uint8)
     peak = devices.peak_memory(cpu)
     devices.reset_peak_memory(cpu)
     assert peak - devices.peak_memory(cpu) > 150e6
+
+
+def test_commands_that_run_no_network_import_no_torch(cli, tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "data/format_1/out", tmp_path / "out")
+    (tmp_path / "rows.jsonl").write_text('{"lang": "en", "reference": "A boat.", "hypothesis": "A coat."}')
+    commands = [
+        ["--help"],
+        ["report", "--out", "out"],
+        ["compare", "out", "out"],
+        ["wer", "rows.jsonl"],
+        ["init", "project"],
+        ["prepare", "--testset", "mini"],
+    ]
+    code = f"""
+import sys
+from f5bench.cli import main
+for words in {commands!r}:
+    assert main(words) == 0 and "torch" not in sys.modules, words
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -11,7 +11,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import tenacity
 from huggingface_hub import constants
 
 from f5bench import testsets
@@ -28,7 +27,8 @@ WHISPER = ("model.bin", "config.json", "tokenizer.json", "vocabulary.txt")
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(transfer, "_BACKOFF", tenacity.wait_random_exponential(multiplier=0.005, max=0.1))
+    monkeypatch.setattr(transfer, "_FIRST_BACKOFF", 0.005)
+    monkeypatch.setattr(transfer, "_MAX_BACKOFF", 0.1)
     monkeypatch.setattr(transfer, "_PATIENCE_UNANSWERED", 1)
 
 
@@ -244,7 +244,7 @@ def test_any_revision_in_the_hugging_face_cache_serves_if_its_digest_matches(
     publish("model", revision="pinned", files={file.name: store.digest(file), "config.json": None})
     hub_cache("models--someone--model", "a", file.name, b"other weights")
     hub_cache("models--someone--model", "a", "config.json", b"other settings")
-    assert [one.file for one in download.pending(["model"])] == [file.name, "config.json"]
+    assert [one.remote for one in download.pending(["model"])] == [file.name, "config.json"]
     with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
         download.fetch(["model"])
     copy = hub_cache("models--someone--model", "b", file.name, b"weights")
@@ -274,7 +274,7 @@ def test_a_judge_in_the_hugging_face_cache_needs_no_request_once_it_is_whole(ser
 
 def test_the_cost_is_said_first_and_a_full_disk_is_refused(file, publish, server, said, monkeypatch):
     publish("model", file, bytes=3 * 10**9), publish("archive", file, bytes=10**9, unpack=True)
-    assert download.pending(["model", "model"]) == [download.Pending("model", file.name, 3 * 10**9)]
+    assert [(one.remote, one.bytes) for one in download.pending(["model", "model"])] == [(file.name, 3 * 10**9)]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=4.5e9))
     with pytest.raises(InputError, match=r"need about 5\.0 GB .* 4\.5 GB are free"):
         download.fetch(["model", "archive"])
@@ -374,7 +374,7 @@ except InputError as error:
 
 def test_a_filled_cache_may_be_read_only(file, publish, seedtts, server, tmp_path, monkeypatch):
     # Root may write anywhere, unless it gives up that right.
-    unprivileged = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] * (os.geteuid() == 0)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
     if unprivileged and not shutil.which("setpriv"):
         pytest.skip("root needs setpriv to be kept from writing")
     seedtts(2)

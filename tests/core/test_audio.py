@@ -105,6 +105,11 @@ def test_compressed_files_are_read_in_time_with_the_original(tmp_path, name, cod
     assert audio.read_channels(path).subtype is None
 
 
+def test_eight_planar_channels_are_read(tmp_path):
+    path = written(tmp_path / "a.ogg", np.tile(SPEECH[:8000, None], 8))
+    assert np.corrcoef(audio.read(path).samples[:7000], SPEECH[:7000])[0, 1] > 0.95
+
+
 def test_joined_mp3_files_are_heard_to_the_end(tmp_path):
     path = encoded(tmp_path / "a.mp3", "libmp3lame")
     path.write_bytes(path.read_bytes() * 3)
