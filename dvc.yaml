@@ -1,5 +1,5 @@
-# The stages follow the profile that params.yaml chooses. Their outputs persist: a stage that is run again, after a
-# kill or a change, finds finished work by its fingerprint and does only the rest.
+# The stages follow the profile that params.yaml chooses. DVC keeps the outputs marked `persist` when it repeats a
+# stage. So after an interruption or a change, the stage reuses its finished work and does only the rest.
 stages:
   download:
     cmd:

@@ -1,5 +1,6 @@
-# What `dvc repro` runs. The last line chooses the profile; docs/pipeline.md explains every key.
+# This file says what `dvc repro` runs. Its last line chooses the profile. docs/pipeline.md explains every key.
 
+# Small bundled models on synthetic speech. This profile needs no GPU.
 quick: &quick
   name: quick
   testset: {name: mini, depends: f5bench/assets/mini}
@@ -19,7 +20,8 @@ quick: &quick
     e2_nano: {model: e2_nano, sweep: {nfe: 16}, depends: f5bench/assets/e2_nano.safetensors}
     tuned: {model: models/quick/tuned, sweep: {nfe: 4}, depends: models/quick/tuned}
 
-# The tables of the F5-TTS paper; see docs/paper.md. Needs a GPU, and about 11 GB of downloads.
+# The tables of the F5-TTS paper. This profile needs a GPU, about 11 GB of downloads and 50 GB for audio.
+# See docs/paper.md.
 paper: &paper
   name: paper
   testset: {name: librispeech_pc, also: [seedtts_en, seedtts_zh], depends: &table f5bench/assets/published.yaml}
@@ -34,14 +36,15 @@ paper: &paper
     f5_v1: {model: F5TTS_v1_Base, depends: *table}
     f5_v0:
       model: F5TTS_Base
-      extra:  # the ablations
+      extra:  # the paper's ablations of the solver and sway
         - {nfe: [16, 32], solver: [euler, midpoint], sway: [-1, -0.8], seed: *seeds}
         - {nfe: 16, solver: heun3, sway: [-1, -0.8], seed: *seeds}
         - {nfe: 32, solver: midpoint, sway: 0, seed: *seeds}
       depends: *table
     e2: {model: E2TTS_Base, sweep: {nfe: 32, solver: midpoint, sway: [-1, 0], seed: *seeds}, depends: *table}
 
-# The bundled models, trained again from public data; see docs/bundled-models.md. recipes/dvc.yaml has the first stages.
+# This profile trains the bundled models again from public data. Its first stages are in recipes/dvc.yaml.
+# See docs/bundled-models.md.
 nano: &nano
   name: nano
   testset: {name: mini, depends: f5bench/assets/mini}
