@@ -1,32 +1,30 @@
-"""`wer`."""
+"""The `wer` command: score pairs of texts exactly as the papers' scripts do."""
 
 import json
 import logging
 import re
 
-from f5bench.cli.commands import (
-    Wer,
-)
+from f5bench.cli.commands import Wer
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
 from f5bench.core import InputError, Json, store
 from f5bench.metrics import wer
-from f5bench.testsets.lists import check_whole
+from f5bench.testsets.lists import check_no_surrogate
 
 log = logging.getLogger(__name__)
 
 _FIELDS = ("lang", "reference", "hypothesis")
-_MOST_CHARACTERS = 100_000
-_JOINING = re.compile(r"\S[^\S ]\S")
+_MAX_CHARACTERS = 100_000
+_UNUSUAL_SPACE = re.compile(r"\S[^\S ]\S")
 
 
 def _scored(line: str, protocol: str) -> Json:
     row = store.json_row(line)
-    if lacking := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
-        raise InputError(f"a row needs {lacking[0]}, as text")
-    check_whole("the row", json.dumps(row, ensure_ascii=False))
-    if max(len(row[key]) for key in _FIELDS) > _MOST_CHARACTERS:
-        raise InputError(f"a text is longer than the limit, {_MOST_CHARACTERS} characters")
+    if missing := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
+        raise InputError(f"a row needs {missing[0]}, as text")
+    check_no_surrogate("the row", json.dumps(row, ensure_ascii=False))
+    if max(len(row[key]) for key in _FIELDS) > _MAX_CHARACTERS:
+        raise InputError(f"a text is longer than the limit, {_MAX_CHARACTERS} characters")
     found = wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol, published=True)
     return row | {"wer": found.wer}
 
@@ -50,7 +48,9 @@ def wer_command(call: Call) -> None:
 
 
 def _joins_words(row: Json) -> bool:
-    return row["lang"].strip().lower() == "en" and bool(_JOINING.search(f"{row['reference']} {row['hypothesis']}"))
+    return row["lang"].strip().lower() == "en" and bool(
+        _UNUSUAL_SPACE.search(f"{row['reference']} {row['hypothesis']}")
+    )
 
 
 def _print_rates(rows: list[Json]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from f5bench.core import InputError
 
 _RARE_IN_TEXT = "|\t"  # so a table with one of these separators can do without quoting
-_MOST_TITLE_ROWS = 10
+_MAX_TITLE_ROWS = 10
 _SAMPLED_ROWS = 100
 
 _Line = tuple[int, str]  # its number and its text
@@ -27,7 +27,7 @@ class Table:
 
 
 def parse(text: str, columns: Collection[str], *, quoting: bool = True) -> Table:
-    """The rows that are not blank. A header is a row that names two of `columns`; titles above it are left out.
+    """Parse a table. A header is a row that names two of `columns`. Blank rows, and titles above it, are skipped.
 
     Quotes are read as in CSV, and those that break CSV's rules are text. In a table with no header, every quote is
     text if `quoting` is false, or if it has pipes or tabs and shows no sign that a CSV writer saved it.
@@ -46,7 +46,7 @@ def parse(text: str, columns: Collection[str], *, quoting: bool = True) -> Table
 
 
 def _header(lines: Sequence[_Line], columns: Collection[str]) -> tuple[Row, str] | None:
-    for index, (number, line) in enumerate(lines[: _MOST_TITLE_ROWS + 1]):
+    for index, (number, line) in enumerate(lines[: _MAX_TITLE_ROWS + 1]):
         separator = _separator([line])
         names = [re.sub(r"[\s-]+", "_", cell.strip().strip('"#').strip().lower()) for cell in line.split(separator)]
         if len(set(names) & set(columns)) >= 2:
@@ -84,8 +84,8 @@ def _unquoted(lines: Sequence[_Line], separator: str) -> Iterator[Row]:
                     f"line {number}: a quote closes on a later line, which could also be a row of its own; "
                     "put each row on one line, and close its quotes"
                 )
-        if any(cells := [cell.strip() for cell in cells]):
-            yield Row(number, cells)
+        if any(cell.strip() for cell in cells):
+            yield Row(number, [cell.strip() for cell in cells])
         start += used
 
 

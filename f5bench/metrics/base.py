@@ -1,20 +1,21 @@
-"""The whole interface of a metric, and a user's own metric behind that interface."""
+"""The base class of metrics, and the adapter for a user's own metric."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from f5bench.core import Case, InputError, Json, Metric
+from f5bench.core import Case, InputError, Json, Metric, devices
 from f5bench.core.settings.evaluation import JudgeOptions
 from f5bench.core.types import MetricSpec
 
 
 class BaseMetric:
-    """A judge and the scores that follow from its observations. No network is loaded until it observes a clip."""
+    """`observe` runs a judge on clips, and `score` turns its stored output into scores. Models are loaded lazily."""
 
     spec: MetricSpec
-    judge: str  # its name for readers
+    judge: str  # the name of the model, as reports show it
     note: str | None = None  # a caveat about the judge, which the leaderboard prints
     needs_prompt = False
+    failure_score: float | None = None  # the score of a case whose clip is missing
     batch_size = 8  # clips in one call of `observe`
     protocol: str | None = None  # the text protocol, for a metric that has one
     is_built_in = True  # if true, its scores change only when f5bench's code does
@@ -38,7 +39,7 @@ class BaseMetric:
 
     @property
     def identity(self) -> Json:
-        """Everything but the clip that decides an observation."""
+        """Everything that can change an observation, apart from the clip. It is part of the cache key."""
         raise NotImplementedError
 
     def observe(self, clips: Sequence[Path]) -> Sequence[Json]:
@@ -51,14 +52,18 @@ class BaseMetric:
 
     def score_missing(self, case: Case) -> Mapping[str, object]:
         """The scores of a case that failed."""
-        raise InputError(f"the case {case.id} failed, and the metric {self.name} has no score_missing(case)")
+        if self.failure_score is None:
+            raise InputError(f"the case {case.id} failed, and the metric {self.name} has no score_missing(case)")
+        return {self.name: self.failure_score}
 
     def release(self) -> None:
-        """Free its memory. It loads again if it has to observe again."""
+        """Free the model in the cached property `_model`, if there is one. The next `observe` loads it again."""
+        if vars(self).pop("_model", None) is not None:
+            devices.free_memory()
 
 
 class PythonMetric(BaseMetric):
-    """Gives a user's `Metric` the whole interface."""
+    """Adapts a user's `Metric` to `BaseMetric`."""
 
     is_built_in = False
 

@@ -1,49 +1,48 @@
 """Running a judge's network on clips."""
 
-from __future__ import annotations
-
-import importlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from f5bench.core import InputError, audio, devices
+from f5bench.core import InputError, Json, audio, devices, store
+from f5bench.metrics.base import BaseMetric
 
 if TYPE_CHECKING:
     from torch import nn
 
 RATE_HZ = 16_000
-_LEAST_SAMPLES = 3200  # a shorter clip is padded with silence
-_READERS = 4  # threads
+_MIN_SAMPLES = 3200  # a shorter clip is padded with silence
+Network: TypeAlias = "nn.Module"  # torch is imported only when a network runs
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
 
 
-def read_16k(path: Path, most_seconds: int = audio.MAX_SECONDS) -> NDArray[np.float32]:
-    if (clip := audio.read(path)).seconds > most_seconds:
-        raise InputError(f"{path} lasts {clip.seconds:.1f} s; this judge's limit is {most_seconds} s")
+def read_16k(path: Path, max_seconds: int = audio.MAX_SECONDS) -> NDArray[np.float32]:
+    clip = audio.read(path)
+    if clip.seconds > max_seconds:
+        raise InputError(f"{path} lasts {clip.seconds:.1f} s; this judge's limit is {max_seconds} s")
     samples = audio.resample(clip, RATE_HZ).samples
-    return np.pad(samples, (0, max(_LEAST_SAMPLES - len(samples), 0)))
+    return np.pad(samples, (0, max(_MIN_SAMPLES - len(samples), 0)))
 
 
 @contextmanager
 def fp32_inference() -> Iterator[None]:
-    """Building a network draws random numbers, and so does running some. The caller's generator stays as it was."""
+    """Run without gradients or TF32. Restore the random generator afterwards, because building a network uses it."""
     import torch
 
     with torch.random.fork_rng(devices=[]), torch.no_grad(), devices.true_fp32():
         yield
 
 
-def to_device(network: nn.Module, device: str, source: Path) -> nn.Module:
-    """Put the network that was read from `source` on the device, ready to judge."""
+def to_device(network: Network, device: str, source: Path) -> Network:
+    """Move the network to the device, in eval mode. An error names `source`, its file."""
     import torch
 
     try:
@@ -53,7 +52,7 @@ def to_device(network: nn.Module, device: str, source: Path) -> nn.Module:
 
 
 def clips_per_call(device: str) -> int:
-    """How many clips a call of `observe` should get. A GPU needs enough of them to work while the next are read."""
+    """How many clips a call of `observe` should get. A GPU gets more, so it stays busy while files are read."""
     return 8 if device == "cpu" else 64
 
 
@@ -62,10 +61,11 @@ def in_batches(
 ) -> list[_Output]:
     """Judge `size` clips at a time, while other threads read the next. A batch that does not fit is halved."""
     results: list[_Output] = []
-    with ThreadPoolExecutor(_READERS) as pool:
+    with ThreadPoolExecutor(max_workers=4) as pool:
         inputs = pool.map(read, clips)
         waiting: list[_Input] = []
-        while waiting := [*waiting, *islice(inputs, max(size - len(waiting), 0))]:
+        while len(results) < len(clips):
+            waiting += islice(inputs, max(size - len(waiting), 0))
             batch = waiting[:size]
             try:
                 results += judge(batch)
@@ -78,38 +78,40 @@ def in_batches(
                     clip, remedy = clips[len(results)], "on a GPU, stop other jobs or use --device cpu"
                     raise InputError(f"there is too little memory to judge {clip}; {remedy}") from error
             size = len(batch) // 2
-            devices.free_memory()  # here, where the failed attempt's tensors are free again
+            devices.free_memory()  # only after the except block are the failed attempt's tensors free
     return results
 
 
-class NetworkRunner:
-    """`module` has `load(path)`, which gives a network from (1, samples) at 16 kHz to (1, values).
+class NetworkMetric(BaseMetric):
+    """A metric whose judge is a torch network in the file `path`."""
 
-    A network whose memory grows quickly with the clip has the attribute `most_seconds`.
-    """
+    revision = 1  # raise it in a subclass when a change to its network can change an output
 
-    def __init__(self, module: str, path: Path, device: str) -> None:
-        self.module, self.path, self.device = module, path, devices.choose(device)
+    def __init__(self, path: Path, device: str) -> None:
+        self.path, self.device = path, devices.choose(device)
+        self.batch_size = clips_per_call(self.device)
+
+    def load(self) -> Network:
+        """The network, from (1, samples) at 16 kHz to (1, values). Its attribute `max_seconds` may limit the clips."""
+        raise NotImplementedError
 
     @cached_property
-    def _network(self) -> nn.Module:
+    def identity(self) -> Json:
+        return {"model": store.digest(self.path), "revision": self.revision}
+
+    @cached_property
+    def _model(self) -> Network:
         with fp32_inference():
-            network = importlib.import_module(f"f5bench.metrics.{self.module}").load(self.path)
-        return to_device(network, self.device, self.path)
+            return to_device(self.load(), self.device, self.path)
 
-    def release(self) -> None:
-        if vars(self).pop("_network", None) is not None:
-            devices.free_memory()
-
-    def __call__(self, clips: Sequence[Path]) -> list[list[float]]:
-        """One clip at a time: padding would reach these networks' norms and pooling."""
+    def run(self, clips: Sequence[Path]) -> list[list[float]]:
+        """The network's output for each clip. Clips are not batched, because padding would change norms and pooling."""
         import torch
 
-        network = self._network
-        read = partial(read_16k, most_seconds=getattr(network, "most_seconds", audio.MAX_SECONDS))
+        read = partial(read_16k, max_seconds=getattr(self._model, "max_seconds", audio.MAX_SECONDS))
 
         def judge(waves: list[NDArray[np.float32]]) -> list[torch.Tensor]:
-            return [network(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
+            return [self._model(torch.from_numpy(waves[0])[None].to(self.device, non_blocking=True))[0]]
 
         with fp32_inference():  # The outputs stay on the device until the end, so the GPU is synchronised only once.
             rows = torch.stack(in_batches(clips, read, judge, 1)).tolist() if clips else []

@@ -133,16 +133,12 @@ class WordErrorRate(BaseMetric):
         return {"model": self.files.fingerprint, "language": self.language, **how, "revision": DECODING_REVISION}
 
     @cached_property
-    def _recogniser(self) -> Recogniser:
+    def _model(self) -> Recogniser:
         return load_recogniser(self.files, self.language, self.device)
 
     def observe(self, clips: Sequence[Path]) -> list[Json]:
-        found = map(asdict, self._recogniser.transcribe(clips))
+        found = map(asdict, self._model.transcribe(clips))
         return [{key: value for key, value in fields.items() if value is not None} for fields in found]
-
-    def release(self) -> None:
-        if vars(self).pop("_recogniser", None) is not None:
-            devices.free_memory()
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Json:
         compared = case.text, clip["text"], self.language, self.protocol

@@ -26,15 +26,16 @@ _SEEDTTS_COLUMNS = {  # by the number of cells in a row
 }
 _LIBRISPEECH_ID = re.compile(r"\d{1,9}-\d{1,9}-\d{1,9}")
 _SEEDTTS_EN_ID = re.compile(r"common_voice_en_\d+-common_voice_en_\d+")
+_SPACE = re.compile(r"[\s\x00]")
 
 _Parser = Callable[[list[str], Path], Case]
 
 
 def read(path: Path, data_root: Path | None = None, *, published: bool = False) -> list[Case]:
-    """Audio paths are relative to `data_root` if it is given, and otherwise to the list's folder.
+    """Read a test list. Its audio paths are relative to `data_root`, or by default to the list's folder.
 
-    A `published` list is taken as it is, even where it looks as if a spreadsheet had saved it, and it is scored
-    exactly as the papers' scripts score it. So are the rows of a published list that is given by its path.
+    In a `published` list every quote is text, and the cases are scored exactly as the papers' scripts score them.
+    Rows of LibriSpeech-PC and English Seed-TTS are recognised, and scored in that way, even without `published`.
     """
     text, summary = store.read_text(path), f"{path} cannot be read as a test list"
     try:
@@ -76,7 +77,7 @@ def _rows(text: str, *, quoting: bool) -> tuple[list[Row], _Parser]:
 
 
 def _difference(case: Case, first: Case, *, by_position: bool) -> str | None:
-    """A row that lost a cell must not pass for a row of a shorter form."""
+    """How a row's form differs from the first row's. A row that lost a cell could look like a shorter form."""
     if (case.prompt_audio is None) != (first.prompt_audio is None):
         return "prompt audio" if case.prompt_audio else "no prompt audio"
     if by_position and (case.prompt_text is None) != (first.prompt_text is None):
@@ -85,7 +86,7 @@ def _difference(case: Case, first: Case, *, by_position: bool) -> str | None:
 
 
 def _with_speakers(cases: Iterable[Case], root: Path) -> list[Case]:
-    """A prompt file that stands for its speaker does so under one name, however its path is spelled."""
+    """Where the prompt's path is used as the speaker, give all paths to the same file the same speaker name."""
     names: dict[str, str] = {}
 
     @functools.cache
@@ -98,8 +99,7 @@ def _with_speakers(cases: Iterable[Case], root: Path) -> list[Case]:
     ]
 
 
-def _filled(cells: list[str]) -> list[str]:
-    """Without the empty cells at the end."""
+def _without_empty_tail(cells: list[str]) -> list[str]:
     return cells[: max((count for count, cell in enumerate(cells, 1) if cell), default=0)]
 
 
@@ -111,23 +111,17 @@ def _identifier(name: str) -> str:
     return re.sub(r"(?i)\.(wav|flac)$", "", name.strip())
 
 
-def _stated_recording(root: Path, name: str) -> Path:
-    if not os.path.isfile(path := _path(root, name)):  # noqa: PTH113 (Path.is_file raises for a very long name)
-        raise InputError(f"{name[:80]!r} stands where the recording's path goes, and is no file in {root}")
-    return path
-
-
 def _if_present(path: Path) -> Path | None:
-    return path if os.path.isfile(path) else None  # noqa: PTH113
+    return path if os.path.isfile(path) else None  # noqa: PTH113 (Path.is_file raises for a very long name)
 
 
 def _from_librispeech(cells: list[str], root: Path) -> Case:
-    if len(fields := _filled(cells)) != 6:
+    if len(fields := _without_empty_tail(cells)) != 6:
         raise InputError(f"{len(fields)} fields, not LibriSpeech-PC's 6 (id, seconds and text of prompt and target)")
     prompt, target = _identifier(fields[0]), _identifier(fields[3])
     for name in (prompt, target):
         if not _LIBRISPEECH_ID.fullmatch(name):
-            raise InputError(f"{name[:40]!r} is no LibriSpeech id (speaker-chapter-number)")
+            raise InputError(f"{name[:40]!r} is not a LibriSpeech id (speaker-chapter-number)")
 
     def clip(name: str) -> Path:
         return root.joinpath("LibriSpeech", "test-clean", *name.split("-")[:2], f"{name}.flac")
@@ -139,7 +133,7 @@ def _from_librispeech(cells: list[str], root: Path) -> Case:
 
 
 def _from_seedtts(cells: list[str], root: Path) -> Case:
-    fields = _filled(cells) or cells
+    fields = _without_empty_tail(cells) or cells
     if len(fields) == 3 < len(cells):
         raise InputError("the fourth field, the text to say, is empty; if the second is that text, end the row sooner")
     if "|" in fields[0]:
@@ -155,19 +149,19 @@ def _from_seedtts(cells: list[str], root: Path) -> Case:
 
 @functools.lru_cache
 def _is_field(name: str) -> bool:
-    """The user's other fields are ignored, but one that looks like a misspelling of ours would be lost unnoticed."""
+    """Unknown fields are ignored, but a likely misspelling of a known field is an error."""
     if difflib.get_close_matches(name, _FIELDS):
         check_name("field", name, _FIELDS)
     return name in _FIELDS
 
 
 def _columns(header: Row) -> list[str]:
-    names = _filled(header.cells)
+    names = _without_empty_tail(header.cells)
     for name in names:
         if _is_field(name) and names.count(name) > 1:
             raise InputError(f"line {header.line}: the header names {name} twice")
-    if lacking := [name for name in _FIELDS[:2] if name not in names]:
-        raise InputError(f"line {header.line}: the header names no {lacking[0]} column")
+    if missing := [name for name in _FIELDS[:2] if name not in names]:
+        raise InputError(f"line {header.line}: the header names no {missing[0]} column")
     return names
 
 
@@ -183,50 +177,39 @@ def _from_json(cells: list[str], root: Path) -> Case:
     for key, value in store.json_row(cells[0]).items():
         if not _is_field(key):
             continue
-        # A fraction does not keep its spelling (1.50 is read as 1.5), and NaN stands for a missing value.
-        is_unspelled = isinstance(value, float) and (key.endswith("text") or not math.isfinite(value))
-        if is_unspelled or isinstance(value, list | dict | bool):
+        # A float loses its spelling (1.50 is read as 1.5), and NaN stands for a missing value.
+        is_lossy = isinstance(value, float) and (key.endswith("text") or not math.isfinite(value))
+        if is_lossy or isinstance(value, list | dict | bool):
             raise InputError(f"{key} must be text in double quotes, not {json.dumps(value)[:40]}")
         given[key] = "" if value is None else str(value).strip()
-        check_whole(key, given[key])
+        check_no_surrogate(key, given[key])
     return _from_fields(given, root)
 
 
-def check_whole(name: str, text: str) -> None:
-    """JSON can spell half of a character, which cannot be printed or stored."""
+def check_no_surrogate(name: str, text: str) -> None:
+    """Refuse a lone surrogate, which JSON allows but which cannot be printed or stored."""
     if half := re.search(r"[\ud800-\udfff]", text):
         raise InputError(f"{name} holds {half[0]!r}, which is half of a character (a lone surrogate)")
 
 
 def _from_fields(given: Mapping[str, str], root: Path) -> Case:
-    if lacking := [key for key in _FIELDS[:2] if not given.get(key)]:
-        raise InputError(f"no {lacking[0]}")
-    name, prompt = _checked_id(_identifier(given["id"])), given.get("prompt_audio")
-    if re.fullmatch(r"(?i)\S+\.(wav|flac|mp3|m4a|ogg|opus)", given["text"]):
-        raise InputError(f"the file name {given['text'][:80]!r} stands where the text to say goes")
-    return Case(
-        name,
-        given["text"],
-        _path(root, prompt) if prompt else None,
-        given.get("prompt_text") or None,
-        given.get("speaker") or prompt or name,
-        _stated_recording(root, given["recording"]) if given.get("recording") else None,
-    )
-
-
-def _checked_id(name: str) -> str:
+    if missing := [key for key in _FIELDS[:2] if not given.get(key)]:
+        raise InputError(f"no {missing[0]}")
+    name, text = _identifier(given["id"]), given["text"]
     if not 0 < len(name.encode()) <= _MAX_ID_BYTES or re.search(r"[/\\\x00-\x1f]", name):
         raise InputError(f"the id {name[:40]!r} must be a file name: 1 to {_MAX_ID_BYTES} bytes, with no slash")
-    return name
-
-
-def _spaced(text: str) -> str:
-    return re.sub(r"[\s\x00]", " ", text)
+    if re.fullmatch(r"(?i)\S+\.(wav|flac|mp3|m4a|ogg|opus)", text):
+        raise InputError(f"the file name {text[:80]!r} stands where the text to say goes")
+    prompt, recording = (_path(root, given[key]) if given.get(key) else None for key in ("prompt_audio", "recording"))
+    if recording and not _if_present(recording):
+        raise InputError(f"{given['recording'][:80]!r} stands where the recording's path goes, but is not in {root}")
+    speaker = given.get("speaker") or given.get("prompt_audio") or name
+    return Case(name, text, prompt, given.get("prompt_text") or None, speaker, recording)
 
 
 def _checked(case: Case, published: bool) -> Case:
     # A no-break space looks like a space, but would join two words into one.
-    text, prompt_text = _spaced(case.text), case.prompt_text and _spaced(case.prompt_text)
+    text, prompt_text = _SPACE.sub(" ", case.text), case.prompt_text and _SPACE.sub(" ", case.prompt_text)
     case = replace(case, text=text, prompt_text=prompt_text, published=published or case.published)
     if max(len(case.text), len(case.prompt_text or "")) > MAX_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {MAX_CHARACTERS} characters")

@@ -116,3 +116,19 @@ def test_plain_text_scores_as_in_the_papers_scripts(data, protocol, language):
     texts = [data.draw(st.text(alphabet, max_size=12)) for _ in range(2)]
     for score in (wer.errors, wer.number_normalised):
         assert score(*texts, language, protocol) == score(*texts, language, protocol, published=True)
+
+
+def test_differences_are_stretches_of_words_or_characters():
+    assert wer.differences("A red boat, here.", "a goat here", "en", "f5")[-1] == wer.Stretch("equal", "here", "here")
+    assert wer.differences("今天很好", "今天不好", "zh", "f5") == [
+        wer.Stretch("equal", "今天", "今天"),
+        wer.Stretch("substitute", "很", "不"),
+        wer.Stretch("equal", "好", "好"),
+    ]
+
+
+@given(WORDS.filter(bool), WORDS)
+def test_differences_hold_both_texts_whole(reference, transcript):
+    found = wer.differences(reference, transcript, "en", "seedtts")
+    assert " ".join(part.reference for part in found).split() == reference.lower().replace(",", "").split()
+    assert " ".join(part.transcript for part in found).split() == transcript.lower().replace(",", "").split()

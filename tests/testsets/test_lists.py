@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from f5bench import testsets
 from f5bench.core import InputError
 from f5bench.core.settings.evaluation import TestSetSpec
-from f5bench.testsets import lists, named
+from f5bench.testsets import lists, recipes
 from tests.support import write_tone
 
 FORMS = {
@@ -216,7 +216,7 @@ def test_mini_is_complete_only_when_whole():
 
 
 def test_only_the_published_rows_are_librispeech_pc(real_data, tmp_path):
-    assert named.librispeech_pc(real_data).complete
+    assert recipes.librispeech_pc(real_data).complete
     name = "librispeech_pc_test_clean_cross_sentence.lst"
     (tmp_path / name).write_text((real_data / name).read_text().replace("Bill", "Jill"))
-    assert not named.librispeech_pc(tmp_path).complete
+    assert not recipes.librispeech_pc(tmp_path).complete

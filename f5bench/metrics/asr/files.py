@@ -1,4 +1,4 @@
-"""From the name of an ASR judge to its files, and to the module that runs them."""
+"""Find, download and convert the files of an ASR model."""
 
 import logging
 import re
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _WHISPER = ("config.json", "tokenizer.json", "preprocessor_config.json")
 _PARAFORMER = ("config.yaml", "tokens.json", "am.mvn", "model.pt")
 _ON_THE_HUB = ["*.json", "*.txt", "model.bin", "model.safetensors", *_PARAFORMER]
-# A model in the Hugging Face cache is whole if it has all the files of one layout.
+# A model in the Hugging Face cache is complete if it has all the files of one layout.
 _JUDGE_LAYOUTS = (
     _PARAFORMER,
     ("model.bin", *_WHISPER, "vocabulary.json"),
@@ -40,8 +40,10 @@ class AsrFiles:
 
 
 def locate(name: str, protocol: str = "f5") -> AsrFiles:
-    """`name` is a folder, an entry of the table of published files, or a hub id. A Whisper for transformers runs as
-    it is under `seedtts`, and is otherwise converted for faster-whisper, once."""
+    """Find the model `name`: a folder, a name in the download table, or a hub id such as "openai/whisper-base".
+
+    A Whisper in transformers' format is converted once for faster-whisper, unless `protocol` is "seedtts".
+    """
     if Path(name).is_dir():
         return _in_folder(Path(name), protocol)
     if name in download.table():
@@ -65,7 +67,7 @@ def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> As
         need("Paraformer", _PARAFORMER)
         return AsrFiles("paraformer", source)
     if (source / "model.bin").is_file():
-        need("Whisper", _WHISPER[:2])  # older conversions leave the 80 bands unsaid
+        need("Whisper", _WHISPER[:2])  # older conversions have no preprocessor config, and use 80 mel bands
         return AsrFiles("whisper", source)
     need("Whisper", _WHISPER)
     if protocol == "seedtts":
@@ -84,7 +86,7 @@ def check_language(folder: Path, language: str, *, multilingual: bool) -> None:
 
 
 def from_hub(name: str, remedy: str, layouts: Sequence[Sequence[str]] = (_WAV2VEC_LAYOUT,)) -> Path:
-    """A model that is whole in the Hugging Face cache is used with no request."""
+    """The folder of a hub model. If the cache has all the files of one of `layouts`, no request is made."""
     if cached := download.cached_model(name, layouts):
         return cached
     log.info("Downloading %s to the Hugging Face cache", name)

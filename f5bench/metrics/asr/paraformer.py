@@ -28,7 +28,7 @@ random.setstate(_generator)
 logging.root.setLevel(_level)
 logging.root.handlers = _handlers
 
-_MOST_SECONDS = 300  # its attention's memory grows with the square of a clip's length
+_MAX_SECONDS = 300  # its attention's memory grows with the square of a clip's length
 
 
 class Paraformer:
@@ -47,27 +47,23 @@ class Paraformer:
             with fp32_inference():
                 self.network = tables.model_classes[config["model"]](**config["model_conf"] | config | sizes)
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{folder} is no Paraformer that FunASR can build: {error!r}") from error
+            raise InputError(f"{folder} is not a Paraformer that FunASR can build: {error!r}") from error
         stored = weights.read(folder / "model.pt")
         for wrapper in ("state_dict", "model_state_dict", "model"):
             stored = stored.get(wrapper, stored)
         wanted = self.network.state_dict()
-        # Whatever else the file holds, such as a CTC head, served its training.
+        # Other tensors in the file, such as a CTC head, were used only in training.
         weights.load(self.network, {name: stored[name] for name in wanted if name in stored}, folder / "model.pt")
         to_device(self.network, str(self.device), folder)
 
     def transcribe(self, clips: Sequence[Path]) -> list[Transcription]:
-        """One at a time: padding would change how many characters it expects."""
-        read = partial(read_16k, most_seconds=_MOST_SECONDS)
-        return in_batches(clips, read, lambda waves: [Transcription(self._text(waves[0]))], 1)
+        """Clips are not batched, because padding would change the predicted number of characters."""
+        return in_batches(clips, partial(read_16k, max_seconds=_MAX_SECONDS), self._transcribe, 1)
 
-    def _text(self, wave: NDArray[np.float32]) -> str:
+    def _transcribe(self, waves: list[NDArray[np.float32]]) -> list[Transcription]:
+        inputs = [torch.from_numpy(wave) for wave in waves]
         with fp32_inference():
             found = self.network.inference(
-                [torch.from_numpy(wave)],
-                key=["clip"],
-                tokenizer=self.tokenizer,
-                frontend=self.frontend,
-                device=self.device,
+                inputs, key=["clip"], tokenizer=self.tokenizer, frontend=self.frontend, device=self.device
             )
-        return str(found[0][0]["text"]) if found and found[0] else ""
+        return [Transcription(str(found[0][0]["text"]) if found and found[0] else "")]

@@ -14,8 +14,6 @@ from f5bench.metrics.asr.base import Transcription
 from f5bench.metrics.asr.files import check_language
 from f5bench.metrics.runner import RATE_HZ, fp32_inference, in_batches, to_device
 
-_BATCH = 8  # clips
-
 
 def _samples(path: Path) -> NDArray[np.floating]:
     clip = audio.read(path)
@@ -44,8 +42,8 @@ class SeedWhisper:
         to_device(self.network, str(self.device), folder)
 
     def transcribe(self, clips: Sequence[Path]) -> list[Transcription]:
-        """Every clip is padded to 30 s in any case, so a batch hears what single clips would."""
-        return in_batches(clips, _samples, self._transcribe, _BATCH)
+        """Every clip is padded to 30 s in any case, so batching does not change a transcript."""
+        return in_batches(clips, _samples, self._transcribe, size=8)
 
     def _transcribe(self, waves: list[NDArray[np.floating]]) -> list[Transcription]:
         inputs = self.processor(waves, sampling_rate=RATE_HZ, return_tensors="pt", return_attention_mask=True)

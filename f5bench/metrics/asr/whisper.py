@@ -25,36 +25,36 @@ from f5bench.metrics.asr.base import Transcription
 from f5bench.metrics.asr.files import check_language
 from f5bench.metrics.runner import RATE_HZ, in_batches
 
-_WINDOW = 3000  # frames of 10 ms
-_HOP = 160
-_BEAM = 5
+_N_FRAMES = 3000  # frames of 10 ms
+_HOP_LENGTH = 160
+_BEAM_SIZE = _BEST_OF = 5
 _BATCH = {"cpu": 8, "cuda": 16}  # clips
 _FALLBACK_TEMPERATURES = (0.2, 0.4, 0.6, 0.8, 1.0)
-_MOST_COMPRESSION = 2.4
-_LEAST_LOG_PROBABILITY = -1.0
-_NO_SPEECH = 0.6
-_FORGET_ABOVE = 0.5  # text sampled at a higher temperature does not prompt the next window
+_COMPRESSION_RATIO_THRESHOLD = 2.4
+_LOGPROB_THRESHOLD = -1.0
+_NO_SPEECH_THRESHOLD = 0.6
+_PROMPT_RESET_TEMPERATURE = 0.5  # text sampled at a higher temperature does not prompt the next window
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _DecodingResult:
     tokens: list[int]
-    log_probability: float
+    avg_logprob: float
     repetitive: bool
-    no_speech: float
+    no_speech_prob: float
 
     @property
     def silent(self) -> bool:
-        return self.no_speech > _NO_SPEECH and self.log_probability <= _LEAST_LOG_PROBABILITY
+        return self.no_speech_prob > _NO_SPEECH_THRESHOLD and self.avg_logprob <= _LOGPROB_THRESHOLD
 
     @property
     def acceptable(self) -> bool:
-        return self.silent or not (self.repetitive or self.log_probability < _LEAST_LOG_PROBABILITY)
+        return self.silent or not (self.repetitive or self.avg_logprob < _LOGPROB_THRESHOLD)
 
 
 @dataclass
-class _Hearing:
-    """One clip, and how far it has been heard."""
+class _ClipState:
+    """One clip, and how far it has been transcribed."""
 
     features: NDArray[np.float32]
     language: str | None  # None until it is detected
@@ -64,20 +64,21 @@ class _Hearing:
     temperatures: list[float] = field(default_factory=list)
 
     @property
-    def left(self) -> int:
-        return int(self.features.shape[1]) - _WINDOW - self.seek
+    def frames_left(self) -> int:
+        return int(self.features.shape[1]) - _N_FRAMES - self.seek
 
     @property
     def window(self) -> NDArray[np.float32]:
-        return self.features[:, self.seek : self.seek + _WINDOW]
+        return self.features[:, self.seek : self.seek + _N_FRAMES]
 
 
 class FasterWhisper:
-    """`language` is one of Whisper's codes. With None, each clip's language is detected, and is given as "language"."""
+    """`language` is one of Whisper's codes. If it is None, the language of each clip is detected."""
 
     def __init__(self, folder: Path, language: str | None, device: str) -> None:
-        threads = int(os.environ.get("OMP_NUM_THREADS") or min(cpu_count(), 16))  # those that this job may use
-        kind, _, index = (device := devices.choose(device)).partition(":")
+        threads = int(os.environ.get("OMP_NUM_THREADS") or min(cpu_count(), 16))  # the cores that this job may use
+        device = devices.choose(device)
+        kind, _, index = device.partition(":")
         if kind == "cuda":
             devices.load_cublas_12()
             devices.free_memory()
@@ -101,34 +102,35 @@ class FasterWhisper:
         return in_batches(clips, self._features, self._transcribe, self._batch)
 
     def _transcribe(self, features: list[NDArray[np.float32]]) -> list[Transcription]:
-        hearings = [_Hearing(item, self.language if self.multilingual else "en") for item in features]
-        if first := [hearing for hearing in hearings if hearing.left > 0]:
-            self._advance(first)
-        for hearing in hearings:
-            while hearing.left > 0:  # later windows have prompts of their own
-                self._advance([hearing])
+        states = [_ClipState(item, self.language if self.multilingual else "en") for item in features]
+        if first := [state for state in states if state.frames_left > 0]:
+            self._decode_window(first)
+        for state in states:
+            while state.frames_left > 0:  # later windows have prompts of their own
+                self._decode_window([state])
         return [
             Transcription(" ".join(item.segments).strip(), item.temperatures, None if self.language else item.language)
-            for item in hearings
+            for item in states
         ]
 
     def _tokenizer(self, language: str | None) -> Tokenizer:
         return Tokenizer(self.model.hf_tokenizer, self.multilingual, "transcribe", language)
 
     def _features(self, clip: Path) -> NDArray[np.float32]:
-        """Those of the clip followed by 30 s of silence, all but the start of which is one constant."""
+        """The log-mel of the clip plus 30 s of silence. After a few frames, silence is constant, so it is copied."""
         edge = 8
-        heard = self.model.feature_extractor(audio.read_16_bit(clip, RATE_HZ).samples, padding=edge * _HOP)
-        return np.pad(heard, ((0, 0), (0, _WINDOW - edge)), mode="edge").astype(np.float32)
+        mel = self.model.feature_extractor(audio.read_16_bit(clip, RATE_HZ).samples, padding=edge * _HOP_LENGTH)
+        return np.pad(mel, ((0, 0), (0, _N_FRAMES - edge)), mode="edge").astype(np.float32)
 
-    def _advance(self, hearings: list[_Hearing]) -> None:
-        encoded = self._encode([hearing.window for hearing in hearings])
-        if hearings[0].language is None:
-            for hearing, ranked in zip(hearings, self.model.model.detect_language(encoded), strict=True):
-                hearing.language = ranked[0][0].strip("<|>")
-        prompts = [self.model.get_prompt(self._tokenizer(hearing.language), hearing.context) for hearing in hearings]
-        for hearing, prompt, attempt in zip(hearings, prompts, self._decode(encoded, prompts, 0.0), strict=True):
-            self._take(hearing, *((attempt, 0.0) if attempt.acceptable else self._fall_back(hearing, prompt, attempt)))
+    def _decode_window(self, states: list[_ClipState]) -> None:
+        encoded = self._encode([state.window for state in states])
+        if states[0].language is None:
+            for state, ranked in zip(states, self.model.model.detect_language(encoded), strict=True):
+                state.language = ranked[0][0].strip("<|>")
+        prompts = [self.model.get_prompt(self._tokenizer(state.language), state.context) for state in states]
+        for state, prompt, result in zip(states, prompts, self._decode(encoded, prompts, 0.0), strict=True):
+            kept = (result, 0.0) if result.acceptable else self._decode_with_fallback(state, prompt, result)
+            self._append_segments(state, *kept)
 
     def _encode(self, windows: list[NDArray[np.float32]]) -> Any:
         if self.model.model.device != "cpu":
@@ -141,49 +143,42 @@ class FasterWhisper:
         # One window already fills a CPU, and the attention matrices of several would overflow its caches.
         return ctranslate2.StorageView.from_array(np.concatenate([np.array(self.model.encode(w)) for w in windows]))
 
-    def _decode(self, encoded: Any, prompts: list[list[int]], temperature: float) -> list[_Attempt]:
-        sampled = {"beam_size": 1, "num_hypotheses": _BEAM, "sampling_topk": 0, "sampling_temperature": temperature}
-        results = self.model.model.generate(
-            encoded,
-            prompts,
-            return_scores=True,
-            return_no_speech_prob=True,
-            **sampled if temperature else {"beam_size": _BEAM},
-        )
-        return [
-            _Attempt(
-                tokens := result.sequences_ids[0],
-                result.scores[0] * len(tokens) / (len(tokens) + 1),
-                get_compression_ratio(self.tokenizer.decode(tokens).strip()) > _MOST_COMPRESSION,
-                result.no_speech_prob,
-            )
-            for result in results
-        ]
+    def _decode(self, encoded: Any, prompts: list[list[int]], temperature: float) -> list[_DecodingResult]:
+        sampling = {"beam_size": 1, "num_hypotheses": _BEST_OF, "sampling_topk": 0, "sampling_temperature": temperature}
+        options = sampling if temperature else {"beam_size": _BEAM_SIZE}
+        results = self.model.model.generate(encoded, prompts, return_scores=True, return_no_speech_prob=True, **options)
+        return [self._result(item.sequences_ids[0], item.scores[0], item.no_speech_prob) for item in results]
 
-    def _fall_back(self, hearing: _Hearing, prompt: list[int], first: _Attempt) -> tuple[_Attempt, float]:
+    def _result(self, tokens: list[int], score: float, no_speech_prob: float) -> _DecodingResult:
+        repetitive = get_compression_ratio(self.tokenizer.decode(tokens).strip()) > _COMPRESSION_RATIO_THRESHOLD
+        return _DecodingResult(tokens, score * len(tokens) / (len(tokens) + 1), repetitive, no_speech_prob)
+
+    def _decode_with_fallback(
+        self, state: _ClipState, prompt: list[int], first: _DecodingResult
+    ) -> tuple[_DecodingResult, float]:
         """Sample at rising temperatures. The seed is fixed, so the result does not depend on other clips."""
-        encoded, attempts = self.model.encode(hearing.window), [first]
+        encoded, results = self.model.encode(state.window), [first]
         for temperature in _FALLBACK_TEMPERATURES:
             ctranslate2.set_random_seed(round(10 * temperature))
-            attempts += self._decode(encoded, [prompt], temperature)
-            if attempts[-1].acceptable:
-                return attempts[-1], temperature
-        return max(attempts, key=lambda item: (not item.repetitive, item.log_probability)), _FALLBACK_TEMPERATURES[-1]
+            results += self._decode(encoded, [prompt], temperature)
+            if results[-1].acceptable:
+                return results[-1], temperature
+        return max(results, key=lambda item: (not item.repetitive, item.avg_logprob)), temperature
 
-    def _take(self, hearing: _Hearing, attempt: _Attempt, temperature: float) -> None:
+    def _append_segments(self, state: _ClipState, result: _DecodingResult, temperature: float) -> None:
         """Keep the window's finished segments, and move to where they end."""
-        hearing.temperatures.append(temperature)
-        if attempt.silent:
-            hearing.seek += _WINDOW
+        state.temperatures.append(temperature)
+        if result.silent:
+            state.seek += _N_FRAMES
             return
-        tokens, zero = attempt.tokens, self.tokenizer.timestamp_begin
-        cuts = [at for at in range(1, len(tokens)) if tokens[at - 1] >= zero and tokens[at] >= zero]
-        unfinished = bool(cuts) and not tokens[-2] < zero <= tokens[-1]
-        hearing.seek += (2 * (tokens[cuts[-1] - 1] - zero) or _WINDOW) if unfinished else _WINDOW
+        tokens, begin = result.tokens, self.tokenizer.timestamp_begin
+        cuts = [at for at in range(1, len(tokens)) if tokens[at - 1] >= begin and tokens[at] >= begin]
+        unfinished = bool(cuts) and not tokens[-2] < begin <= tokens[-1]
+        state.seek += (2 * (tokens[cuts[-1] - 1] - begin) or _N_FRAMES) if unfinished else _N_FRAMES
         for start, end in pairwise([0, *cuts] if unfinished else [0, *cuts, len(tokens)]):
             text = self.tokenizer.decode(tokens[start:end])
             if text.strip() and not (cuts and tokens[start] == tokens[end - 1]):
-                hearing.segments.append(text)
-                hearing.context += tokens[start:end]
-        if temperature > _FORGET_ABOVE:
-            hearing.context = []
+                state.segments.append(text)
+                state.context += tokens[start:end]
+        if temperature > _PROMPT_RESET_TEMPERATURE:
+            state.context = []

@@ -19,7 +19,7 @@ _HOP = 320
 
 
 def mel_filters(speed: float = 1.0) -> Tensor:
-    """Filters that hear a clip as if it were played at `speed`, which training uses to make new voices."""
+    """Mel filters (bins, bands) that imitate playback at `speed`. Training uses them for speed perturbation."""
     return melscale_fbanks(_FFT // 2 + 1, 40.0, 7600.0, BANDS, round(RATE_HZ * speed) // 2 * 2)
 
 
@@ -33,7 +33,7 @@ def log_mel(waves: Tensor, filters: Tensor) -> Tensor:
 
 
 class View(nn.Module):
-    """`centred` takes each band's mean away, which hides the microphone but also the voice's average colour."""
+    """One encoder. `centred` subtracts each band's mean, which removes the channel but also the average timbre."""
 
     def __init__(self, *, centred: bool) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class View(nn.Module):
 
 
 class EcapaNano(nn.Module):
-    """The two views err on different pairs, so the mean of their cosines is better than either."""
+    """The two views make different errors, so the mean of their cosines is better than either."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class EcapaNano(nn.Module):
         self.filters = nn.Buffer(mel_filters(), persistent=False)
 
     def forward(self, waves: Tensor) -> Tensor:
-        """Embed 16 kHz clips of one length."""
+        """(batch, samples) at 16 kHz to embeddings of (batch, 2 * KEPT)."""
         mel = log_mel(waves, self.filters)
         return torch.cat([view(mel) for view in self.views], -1)
 

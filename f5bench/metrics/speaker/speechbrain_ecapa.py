@@ -11,7 +11,7 @@ _BANDS = 80
 
 
 class SpeechbrainEcapa(nn.Module):
-    most_seconds = 300  # its pooling holds many copies of every frame
+    max_seconds = 300  # its pooling holds many copies of every frame
 
     def __init__(self, width: int) -> None:
         super().__init__()

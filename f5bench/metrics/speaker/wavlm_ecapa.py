@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from transformers import WavLMConfig, WavLMModel
 
 from f5bench.core import InputError, weights
-from f5bench.metrics import fairseq_names, waveform_encoder
+from f5bench.metrics import wav2vec2
 
 _BACKBONE = "feature_extract.model."
 _TRAINING_ONLY = "loss_calculator.projection.weight"
@@ -77,8 +77,9 @@ class Head(nn.Module):
         """States of (batch, frame, feature) to (batch, embedding)."""
         weighted = (weight * state for weight, state in zip(self.feature_weight.softmax(0), states, strict=True))
         x = self.layer1(F.instance_norm(sum(weighted, next(weighted)).mT + 1e-6))
-        outputs = [x := block(x) for block in (self.layer2, self.layer3, self.layer4)]
-        x = self.conv(torch.cat(outputs, 1)).relu()
+        out2 = self.layer2(x)
+        out3 = self.layer3(out2)
+        x = self.conv(torch.cat([out2, out3, self.layer4(out3)], 1)).relu()
         attention = self.pooling["linear2"](self.pooling["linear1"](x).tanh()).softmax(2)
         mean = (attention * x).sum(2)
         deviation = ((attention * x.square()).sum(2) - mean.square()).clamp(min=1e-9).sqrt()
@@ -115,7 +116,7 @@ class WavLMEcapa(nn.Module):
     def _states(self, waves: Tensor) -> Iterator[Tensor]:
         """Each layer's input, and then the last layer's output after the final norm."""
         encoder = self.backbone.encoder
-        x = self.backbone.feature_projection(waveform_encoder.frames(self.backbone.feature_extractor, waves))[0]
+        x = self.backbone.feature_projection(wav2vec2.frames(self.backbone.feature_extractor, waves))[0]
         x = x + encoder.pos_conv_embed(x)
         # The bias depends only on a key's distance from its query, so its matrix is a view of one row for each head.
         count, compute_bias = x.shape[1], encoder.layers[0].attention.compute_bias
@@ -131,7 +132,7 @@ class WavLMEcapa(nn.Module):
 def _our_name(name: str) -> str:
     if not name.startswith(_BACKBONE):
         return f"head.{name}"
-    return f"backbone.{fairseq_names.renamed(name.removeprefix(_BACKBONE))}"
+    return f"backbone.{wav2vec2.transformers_name(name.removeprefix(_BACKBONE))}"
 
 
 def load(path: Path) -> WavLMEcapa:
