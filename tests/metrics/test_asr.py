@@ -160,7 +160,7 @@ def test_whisper_survives_a_gpu_that_holds_one_clip(recogniser, monkeypatch):
 
 
 def test_a_language_that_the_protocols_do_not_define_is_refused_by_name():
-    with pytest.raises(InputError, match=r"the text is in German, .* only for English and Mandarin"):
+    with pytest.raises(InputError, match=r"in German, .* only for English and Mandarin"):
         WordErrorRate(Judges(asr="never/fetched", protocol="f5"), "de", "cpu")
 
 

@@ -15,48 +15,50 @@ from f5bench.testsets import CaseList, Recipe, lists
 from tests.support import MINI, write_tone
 
 
-class Seconds(BaseMetric):
-    spec = MetricSpec("seconds", higher_is_better=False, digits=2, margin=0.1)
+class Length(BaseMetric):
+    spec = MetricSpec("length", higher_is_better=False, digits=2, margin=0.1)
     judge = "clock"
     failure_score = 0.0
     identity = {"revision": 1}  # noqa: RUF012
 
     def observe(self, clips):
-        return [{"seconds": audio.read(clip).seconds} for clip in clips]
+        return [{"length": audio.read(clip).seconds} for clip in clips]
 
 
 def test_a_new_metric_on_a_new_test_set(cli, monkeypatch):
     def load(data_root, limit, recordings):
         return CaseList(lists.read(Path("news.lst")), complete=True)
 
-    monkeypatch.setitem(metrics.METRICS, "seconds", Seconds)
+    monkeypatch.setitem(metrics.METRICS, "length", Length)
     monkeypatch.setitem(testsets.TEST_SETS, "news", Recipe(load, "en"))
     Path("news.lst").write_text("a|One\nb|Two")
     write_tone(Path("clips/a.wav"), 1)
     write_tone(Path("clips/b.wav"), 2)
-    cli("eval", "news", "--audio", "clips", "--metrics", "seconds", "--out", "out")
+    cli("eval", "--testset", "news", "--audio", "clips", "--metrics", "length", "--out", "out")
     board = Path("out/leaderboard.md").read_text()
-    assert "SECONDS" in board and "1.50" in board
+    assert "LENGTH" in board and "1.50" in board
 
 
 def test_a_new_language_has_a_wer(cli, whisper, monkeypatch):
     Path("german.lst").write_text("a|Der Zug fährt heute später, weil es über Nacht geschneit hat.")
     Path("clips").mkdir()
     shutil.copy(MINI / "john-0.flac", "clips/a.flac")
-    command = "eval", "german.lst", "--audio", "clips", "--metrics", "wer", "--out", "out"
+    command = "eval", "--testset", "german.lst", "--audio", "clips", "--metrics", "wer", "--out", "out"
     assert "the text is in German" in cli.error(*command)
     monkeypatch.setitem(LANGUAGES, "de", Language("words", asr=str(whisper)))
     cli(*command)
     board = Path("out/leaderboard.md").read_text()
     assert "German" in board and "WER %" in board
-    [metric] = metrics.build(Judges(("wer",)), "de", "cpu")
+    [metric] = metrics.build(Judges(metrics=("wer",)), "de", "cpu")
     row = metric.score(lists.read(Path("german.lst"))[0], {"text": "der zug fährt heute früher"}, None)
     assert (metric.identity["language"], row["wer"], row["wer_numbers"]) == ("de", 7 / 11, 7 / 11)
 
 
 @pytest.mark.parametrize(("language", "title"), [("en", "WER %"), ("zh", "CER %")])
 def test_titles_notes_and_scores_for_a_failure(language, title, whisper):
-    built = metrics.build(Judges(("dnsmos", "sim", "wer"), asr=str(whisper), speaker="ecapa_nano"), language, "cpu")
+    built = metrics.build(
+        Judges(metrics=("dnsmos", "sim", "wer"), asr=str(whisper), speaker="ecapa_nano"), language, "cpu"
+    )
     case = testsets.mini(None).cases[0]
     assert [(one.title, bool(one.note), one.score_missing(case)[one.name]) for one in built] == [
         (title, False, 1),
