@@ -8,6 +8,7 @@ from f5bench.cli.commands import Wer
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
 from f5bench.core import InputError, Json, store
+from f5bench.core.languages import LANGUAGES
 from f5bench.metrics import wer
 from f5bench.testsets.lists import check_no_surrogate
 
@@ -48,9 +49,8 @@ def wer_command(call: Call) -> None:
 
 
 def _joins_words(row: Json) -> bool:
-    return row["lang"].strip().lower() == "en" and bool(
-        _UNUSUAL_SPACE.search(f"{row['reference']} {row['hypothesis']}")
-    )
+    counts_words = LANGUAGES[row["lang"].strip().lower()].unit == "words"
+    return counts_words and bool(_UNUSUAL_SPACE.search(f"{row['reference']} {row['hypothesis']}"))
 
 
 def _print_rates(rows: list[Json]) -> None:

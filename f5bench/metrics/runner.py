@@ -78,7 +78,7 @@ def in_batches(
                     clip, remedy = clips[len(results)], "on a GPU, stop other jobs or use --device cpu"
                     raise InputError(f"there is too little memory to judge {clip}; {remedy}") from error
             size = len(batch) // 2
-            devices.free_memory()  # only after the except block are the failed attempt's tensors free
+            devices.free_memory()  # the failed attempt's tensors are released only after the except block
     return results
 
 

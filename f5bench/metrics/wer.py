@@ -45,7 +45,8 @@ def _align(reference: str, transcript: str, code: str, protocol: str, published:
         reference, transcript = normalise_unicode(reference, language), normalise_unicode(transcript, language)
     elif language.simplify_chinese:
         transcript = simplified(transcript)
-    return jiwer.process_words(*(apply_protocol(text, language, protocol) for text in (reference, transcript)))
+    reference, transcript = (apply_protocol(text, language, protocol) for text in (reference, transcript))
+    return jiwer.process_words(reference, transcript)
 
 
 def errors(reference: str, transcript: str, language: str, protocol: str, *, published: bool = False) -> Errors:

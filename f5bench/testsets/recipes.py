@@ -37,8 +37,8 @@ def mini(data_root: Path | None, limit: int | None = 0, recordings: bool = False
 
 
 def librispeech_pc(data_root: Path | None, limit: int | None = 0, recordings: bool = False) -> CaseList:
-    is_local = data_root is not None and (data_root / _PC_LIST).is_file()
-    path = data_root / _PC_LIST if data_root and is_local else download.fetch_file("librispeech_pc")
+    local = data_root / _PC_LIST if data_root else None
+    path = local if local and local.is_file() else download.fetch_file("librispeech_pc")
     if data_root is None and limit != 0:
         download.fetch([_TEST_CLEAN])
     cases = lists.read(path, data_root or download.unpacked_folder(_TEST_CLEAN), published=True)

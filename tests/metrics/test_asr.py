@@ -9,6 +9,7 @@ import scipy.signal
 import soundfile
 import torch
 from faster_whisper import decode_audio
+from tests.test_audio import written
 
 from f5bench import testsets
 from f5bench.core import InputError, audio, devices, store
@@ -24,7 +25,6 @@ from f5bench.metrics.wer import WordErrorRate
 from tests import stand_ins
 from tests.golden import inputs, transcripts
 from tests.support import MINI, write_tone
-from tests.test_audio import written
 
 CASES = testsets.mini(None).cases
 

@@ -5,6 +5,7 @@ import pytest
 import scipy.signal
 import soundfile
 import torch
+from tests.test_audio import SPEECH, encoded, streamed, written
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from f5bench import testsets
@@ -18,7 +19,6 @@ from f5bench.metrics.speaker import wavlm_ecapa
 from tests import stand_ins
 from tests.golden import inputs
 from tests.support import GOLDEN, MINI, relative_error, upstream_weights
-from tests.test_audio import SPEECH, encoded, streamed, written
 
 CASES = testsets.mini(None).cases
 
