@@ -9,7 +9,6 @@ import scipy.signal
 import soundfile
 import torch
 from faster_whisper import decode_audio
-from tests.test_audio import written
 
 from f5bench import testsets
 from f5bench.core import InputError, audio, devices, store
@@ -23,6 +22,7 @@ from f5bench.metrics.runner import read_16k
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.metrics.wer import WordErrorRate
 from tests import stand_ins
+from tests.core.test_audio import written
 from tests.golden import inputs, transcripts
 from tests.support import MINI, write_tone
 

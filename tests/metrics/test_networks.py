@@ -5,7 +5,6 @@ import pytest
 import scipy.signal
 import soundfile
 import torch
-from tests.test_audio import SPEECH, encoded, streamed, written
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from f5bench import testsets
@@ -17,6 +16,7 @@ from f5bench.metrics.runner import read_16k
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.metrics.speaker import wavlm_ecapa
 from tests import stand_ins
+from tests.core.test_audio import SPEECH, encoded, streamed, written
 from tests.golden import inputs
 from tests.support import GOLDEN, MINI, relative_error, upstream_weights
 
