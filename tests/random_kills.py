@@ -65,7 +65,9 @@ class Evaluation:
         ]
         assert len(keys) == len(set(keys)), "a clip was judged twice"
         kept = stored.load(Path(self.out))
-        return [(support.scores([one.summary]), [row | {"audio": None} for row in one.rows]) for one in kept]
+        return [
+            (support.scores([one.summary.columns()]), [row._replace(audio=None) for row in one.rows]) for one in kept
+        ]
 
 
 class Workers(Evaluation):

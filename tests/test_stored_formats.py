@@ -33,11 +33,21 @@ def printed(cli):
 
 def test_scores_are_reported_and_compared_whole(cli, printed):
     [row], [before] = cli.json(*REPORT), printed
+    assert [key for key in row if key in before] == list(before)  # a new column may join them
     kept = {key: value for key, value in before.items() if not key.endswith(("_low", "_high", "resampled"))}
-    assert before.keys() <= row.keys()
     assert {key: row[key] for key in kept} == pytest.approx(kept)
     [comparison] = cli.json("compare", "out", "out")
     assert comparison["metrics"]["wer"]["a"] == pytest.approx(printed[0]["wer"])
+
+
+def test_an_old_judge_gets_its_metrics_facts_and_survives_being_stored_again(printed):
+    [old] = stored.load(Path("out"))
+    wer, sim = old.judges.values()
+    assert (wer.title, wer.protocol, wer.spec.margin, sim.spec.limits) == ("WER %", "f5", 1, (-1, 1))
+    assert "not comparable" in sim.note
+    assert old.judge_keys == store.read_json(next(Path("out/scores/results").iterdir()))["judges"]
+    stored.save([old], Path("again"), None)
+    assert stored.load(Path("again")) == [old]
 
 
 def test_a_runs_clips_and_embeddings_are_reused(cli, printed, monkeypatch):
@@ -50,7 +60,7 @@ def test_a_runs_clips_and_embeddings_are_reused(cli, printed, monkeypatch):
 def test_a_checkpoint_says_what_it_said(cli, printed):
     cli(*EVAL, "--out", "again")
     for before, after in zip(*(stored.load(Path(out))[0].rows for out in ("out", "again")), strict=True):
-        clips = [audio.read(Path(row["audio"])) for row in (before, after)]
+        clips = [audio.read(Path(row.audio)) for row in (before, after)]
         assert len(clips[0].samples) == len(clips[1].samples)
         assert audio.rms(clips[1]) == pytest.approx(audio.rms(clips[0]), rel=0.02)  # Griffin-Lim's phases drift apart
 

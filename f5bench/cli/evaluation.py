@@ -84,13 +84,13 @@ def rtf_command(call: Call) -> None:
             file = evaluation.latency_file(name)
             kept = store.Records(file.with_name("times.jsonl"))
             timed = timing.latencies(name, evaluation, evaluation.timing, kept) if systems.has_model(spec) else []
-            store.write_json(file, {"rows": timed})
+            store.write_json(file, {"rows": [one.columns() for one in timed]})
             rows += timed
         elif systems.has_model(spec):
             rows += timing.latencies(name, evaluation, call.read(Timing))
         else:
             raise InputError(f"{name} has no model to time")
     if call.wants_json:
-        print_json(rows)
+        print_json([row.columns() for row in rows])
     elif rows:
         print_table(*tables.latencies(rows))

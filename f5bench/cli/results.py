@@ -3,30 +3,33 @@
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 
 from f5bench import report
 from f5bench.cli import profile
 from f5bench.cli.commands import Compare, FolderOption, Remove
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
-from f5bench.core import InputError, Json, check_name, store, workers
-from f5bench.report import notes, published, tables
+from f5bench.core import InputError, check_name, store, workers
+from f5bench.report import notes, tables
 from f5bench.results import comparison, leaderboard, stored
-from f5bench.results.records import Result
+from f5bench.results.records import Interval, Latency, Result
 
 log = logging.getLogger(__name__)
 
 _VERDICTS = {"a": "A is better", "b": "B is better", None: "cannot tell"}
 
 
-def show(call: Call, scored: Sequence[Result], boards: Sequence[leaderboard.Board], times: Sequence[Json] = ()) -> None:
+def show(
+    call: Call, scored: Sequence[Result], boards: Sequence[leaderboard.Board], times: Sequence[Latency] = ()
+) -> None:
     """Print the leaderboards, or with `--json` the results that were asked for."""
     if workers.is_first() and call.wants_json:
         print_json(stored.table(scored, times))
     elif workers.is_first():
         for board in boards:
             print_table(tables.main(board), notes.caveats(board))
-            if beside := published.table(board):
+            if beside := tables.beside_published(board):
                 print_table(beside)
 
 
@@ -38,7 +41,7 @@ def report_command(call: Call) -> None:
         if pipeline is None:
             return show(call, scored, report.write_folder(scored, out, command))
         files = [file for file in map(pipeline.latency_file, pipeline.systems) if file.exists()]
-        times = [row for file in files for row in store.read_json(file)["rows"]]
+        times = [Latency.from_columns(row) for file in files for row in store.read_json(file)["rows"]]
         return show(call, scored, report.write(scored, out, pipeline.reports, command, times), times)
 
 
@@ -65,42 +68,29 @@ def _margins(text: str) -> dict[str, float]:
     return margins
 
 
-def _show(found: Json, *, gate: bool) -> None:
-    scores = [
-        ["Metric", f"A: {found['a']}", f"B: {found['b']}", "B minus A", "", *["Most loss", "Margin", "Gate"] * gate]
-    ]
+def _show_comparison(found: comparison.Comparison, a: Result, *, gate: bool) -> None:
+    scores = [["Metric", f"A: {found.a}", f"B: {found.b}", "B minus A", "", "Most loss", "Margin", "Gate"]]
     moved = [["Moved most", "Metric", "A", "B", "Text"]]
-    for name, metric in found["metrics"].items():
-        shown = f"{{:.{tables.digits(name)}f}}".format
-        difference = tables.score({key.replace("difference", name): value for key, value in metric.items()}, name)
-        held = [
-            tables.plain(metric["most_loss"]),
-            f"{metric['margin']:g}",
-            "passed" if metric["passed"] else "failed",
-        ] * gate
-        scores.append(
-            [name.upper(), shown(metric["a"]), shown(metric["b"]), difference, _VERDICTS[metric["better"]], *held]
-        )
-        moved += [
-            [row["id"], name.upper(), shown(row["a"]), shown(row["b"]), row["text"][:60]] for row in metric["moved"]
-        ]
-    remarks = [
-        f"The scores are paired on {found['utterances']} utterances of {found['testset']}, with 95% intervals.",
-        notes.claim(found["resampled"], found["speakers"]),
-    ]
-    if not found["complete"]:
+    for name, one in found.metrics.items():
+        digits = a.judges[name].spec.digits
+        shown = f"{{:.{digits}f}}".format
+        difference = tables.interval(Interval(one.difference, one.difference_low, one.difference_high), digits)
+        outcome = [tables.plain(one.most_loss), f"{one.margin:g}", "passed" if one.passed else "failed"]
+        scores.append([name.upper(), shown(one.a), shown(one.b), difference, _VERDICTS[one.better], *outcome])
+        moved += [[row.id, name.upper(), shown(row.a), shown(row.b), row.text[:60]] for row in one.moved]
+    remarks = [f"The scores are paired on {found.utterances} utterances of {found.testset}, with 95% intervals."]
+    remarks.append(notes.claim(found.resampled, found.speakers))
+    if not found.complete:
         remarks.append("This is not the whole of a published list.")
-    remarks += [
-        f"{side.upper()} lacks {count} of its clips, and each counts as a failure."
-        for side, count in found["missing"].items()
-        if count
-    ]
+    for side, count in (("A", found.missing.a), ("B", found.missing.b)):
+        if count:
+            remarks.append(f"{side} lacks {count} of its clips, and each counts as a failure.")
     if gate:
         remarks.append("The most loss allows for rare failures that a sample can miss. It falls with more data.")
-        verdict = "passed the gate" if found["passed"] else "failed the gate"
-        remarks.append(f"B {verdict}{', which allows no failed clip' * bool(found['missing']['b'])}.")
-    print_table(scores, remarks)
-    changes = [[place, *(str(value)[:40] for value in sides.values())] for place, sides in found["provenance"].items()]
+        reason = ", which allows no failed clip" if found.missing.b else ""
+        remarks.append("B passed the gate." if found.passed else f"B failed the gate{reason}.")
+    print_table(scores if gate else [line[:-3] for line in scores], remarks)
+    changes = [[place, str(sides.a)[:40], str(sides.b)[:40]] for place, sides in found.provenance.items()]
     for table in (moved, [["Differs in", "A", "B"], *changes]):
         if len(table) > 1:
             print_table(table, justify="left")
@@ -114,8 +104,8 @@ def compare_command(call: Call) -> int:
         raise InputError(f"A, {lacking[0]}, lacks clips, so it would let a worse system through the gate")
     compared = [comparison.compare(a, b, margins, fixed_voices=asked.fixed_voices) for a, b in pairs]
     if call.wants_json:
-        print_json(compared)
+        print_json(list(map(asdict, compared)))
     else:
-        for found in compared:
-            _show(found, gate=asked.gate)
-    return int(asked.gate and not all(found["passed"] for found in compared))
+        for found, (a, _) in zip(compared, pairs, strict=True):
+            _show_comparison(found, a.first, gate=asked.gate)
+    return int(asked.gate and not all(found.passed for found in compared))

@@ -41,7 +41,7 @@ def adopt_engine_clips(run: Run, folder: Path) -> None:
         in run.records
     }
     if old_keys and workers.is_first():
-        said = {(row["digest"], row["speaker"]) for result in stored.every(folder).values() for row in result.rows}
+        said = {(row.digest, row.speaker) for result in stored.every(folder).values() for row in result.rows}
         for case, key in old_keys.items():
             record = run.records[key]
             with suppress(InputError):

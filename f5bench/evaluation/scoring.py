@@ -1,4 +1,4 @@
-"""From the clips of runs to their results. No clip is judged twice."""
+"""Scoring: judges observe the clips of runs, and results are derived from that. No clip is judged twice."""
 
 import functools
 import logging
@@ -10,20 +10,20 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from f5bench.core import InputError, Json, TestSet, download, refuse, store, workers
+from f5bench.core import Case, InputError, TestSet, download, refuse, store, workers
 from f5bench.evaluation import keys, migrations
 from f5bench.evaluation.clips import Clip
 from f5bench.evaluation.synthesis import COPY_OF_PROMPT, Run
 from f5bench.metrics.base import BaseMetric
-from f5bench.results import figures, sources, stored
-from f5bench.results.records import Result
+from f5bench.results import listening_files, stored, summaries
+from f5bench.results.records import Environment, Judge, Result, Row, TestSetFacts
+from f5bench.results.stored.tables import UTTERANCE_COLUMNS
 
 log = logging.getLogger(__name__)
 
 _PROMPTS_KEPT = 256
 _PACKAGES = ("f5bench", "torch", "faster-whisper", "ctranslate2", "transformers", "funasr", "jiwer")
 _DERIVING = ("cn2an", "jiwer", "numpy", "scipy", "whisper-normalizer", "zhconv", "zhon")
-_NO_CLIP = {"audio": None, "digest": None, "seconds": 0.0, "rate": None, "silent": False}
 _NOT_JUDGED = "a judge cannot score its clip"
 
 
@@ -33,7 +33,11 @@ def _versions(packages: tuple[str, ...]) -> dict[str, str]:
 
 
 class Scorer:
-    """The judges of one test set, and what they have observed in `folder`."""
+    """The judges of one test set, and the observations that they have stored in `folder`.
+
+    Example:
+        results = Scorer(testset, metrics, folder).score(runs)
+    """
 
     def __init__(
         self, testset: TestSet, metrics: Sequence[BaseMetric], folder: Path, *, fixed_voices: bool = False
@@ -44,16 +48,14 @@ class Scorer:
                 refuse(f"{metric.name} needs a prompt, unlike --metrics wer, and these cases have none", unprompted)
 
     @functools.cached_property
-    def _judges(self) -> dict[str, Json]:
-        return {
-            m.name: {**m.identity, "judge": m.judge, "higher_is_better": m.spec.higher_is_better} for m in self.metrics
-        }
+    def _judges(self) -> dict[str, Judge]:
+        return {m.name: Judge(m.spec, m.judge, m.identity, m.title, m.protocol, m.note) for m in self.metrics}
 
     @functools.cached_property
     def _rules(self) -> str:
-        """Everything but the observations that rows follow from."""
+        """A fingerprint of the code, libraries and speaker labels that turn observations into results."""
         return store.fingerprint(
-            store.code_digest("evaluation/scoring.py", "metrics/**/*.py", "results/figures.py", "stats/*.py"),
+            store.code_digest("evaluation/scoring.py", "metrics/**/*.py", "results/summaries.py", "stats/*.py"),
             _versions(_DERIVING),
             [(case.speaker, case.published) for case in self.testset.cases],
         )
@@ -74,28 +76,27 @@ class Scorer:
         return sum(digest not in records for digest in known) + sum(len(b) for run in runs for b in run.pending)
 
     def score(self, runs: Sequence[Run]) -> list[Result]:
-        """One judge is in memory at a time."""
+        """Judge the new clips of `runs`, and give a result for each run. One judge is in memory at a time."""
         for run in runs:
             run.check(run.failures())
         files = {clip.digest: clip.file for run in runs for clip in run.clips.values()}
         prompts = {digest: path for path, digest in self.testset.prompts.items()}
-        forgiven = files.keys() - prompts.keys() if all(run.allow_missing for run in runs) else set()
+        may_fail = files.keys() - prompts.keys() if all(run.allow_missing for run in runs) else set()
         for metric in self.metrics:
-            self._observed[metric.name] = self._observe(
-                metric, files | prompts if metric.needs_prompt else files, forgiven
-            )
+            needed = files | prompts if metric.needs_prompt else files
+            self._observed[metric.name] = self._observe(metric, needed, may_fail)
             metric.release()
-        sources.keep(self.testset, files, self.folder)
+        listening_files.save(self.testset, files, self.folder)
         return [self._result(run) for run in runs]
 
     def _key(self, digest: str) -> str:
         return f"{digest} whole" if digest in self._misread else digest
 
-    def _is_judged(self, clip: Clip) -> bool:
-        return all(self._key(clip.digest) in records for records in self._observed.values())
+    def _is_judged(self, digest: str) -> bool:
+        return all(self._key(digest) in records for records in self._observed.values())
 
-    def _observe(self, metric: BaseMetric, files: Mapping[str, Path], forgiven: set[str]) -> store.Records:
-        """A file whose digest is in `forgiven` is left without an observation if the judge refuses it."""
+    def _observe(self, metric: BaseMetric, files: Mapping[str, Path], may_fail: set[str]) -> store.Records:
+        """A file whose digest is in `may_fail` is left without an observation if the judge refuses it."""
         path = self.folder / "scores" / keys.observations(metric)
         records, digests = self._observed[metric.name], list(files)
 
@@ -103,7 +104,7 @@ class Scorer:
             try:
                 observations = metric.observe([files[digest] for digest in batch])
             except InputError as error:
-                if len(batch) == 1 and batch[0] not in forgiven:
+                if len(batch) == 1 and batch[0] not in may_fail:
                     raise
                 if len(batch) == 1:
                     return log.warning("%s", error)
@@ -114,10 +115,10 @@ class Scorer:
                 raise InputError(f"{metric.judge} gave {len(observations)} observations for {len(batch)} clips")
             return records.add(zip(map(self._key, batch), observations, strict=True))
 
-        # The batches do not depend on what is already known, so a resumed run hears what an unbroken one does.
+        # The batches do not depend on what is already known, so a resumed run gets the same observations.
         size = metric.batch_size
         batches = [digests[start : start + size] for start in range(0, len(digests), size)]
-        batches = [new for batch in batches if (new := [one for one in batch if self._key(one) not in records])]
+        batches = list(filter(None, ([one for one in batch if self._key(one) not in records] for batch in batches)))
         mine = workers.share(batches, path.name)
         if not batches:
             return records
@@ -130,96 +131,95 @@ class Scorer:
         return store.Records(path)
 
     def _result(self, run: Run) -> Result:
-        """A stored result is taken as it is if the same code would derive it from the same observations."""
-        clips = {name: clip for name, clip in run.clips.items() if self._is_judged(clip)}
-        run.check(failures := run.failures() | dict.fromkeys(run.clips.keys() - clips.keys(), _NOT_JUDGED))
+        """A stored result is reused if the same code would derive it from the same observations."""
+        clips = {name: clip for name, clip in run.clips.items() if self._is_judged(clip.digest)}
+        failures = run.failures() | dict.fromkeys(run.clips.keys() - clips.keys(), _NOT_JUDGED)
+        run.check(failures)
         seconds, times = sum(clip.seconds for clip in clips.values()), [clip.elapsed for clip in clips.values()]
-        result = Result(
+        rtf = sum(filter(None, times)) / seconds if seconds and None not in times else None
+        testset = self.testset
+        rows = [_row(case, clips.get(case.id), failures.get(case.id)) for case in testset.cases]
+        unscored = Result(
             system=run.system.name,
             identity=run.system.identity,
             sampling=run.sampling,
-            testset={
-                key: getattr(self.testset, key) for key in ("name", "language", "digest", "complete", "synthetic")
-            },
+            testset=TestSetFacts(testset.name, testset.language, testset.digest, testset.complete, testset.synthetic),
             judges=self._judges,
-            rows=[{"digest": clips[case.id].digest if case.id in clips else None} for case in self.testset.cases],
-            summary={"rtf": sum(filter(None, times)) / seconds if seconds and None not in times else None},
-            environment={
-                "hardware": sorted({clip.hardware for clip in clips.values() if clip.hardware}),
-                "python": platform.python_version(),
-                "packages": _versions(_PACKAGES),
-                "folder": str(self.folder),
-                "published": run.system.published,
-                "replaced_table": download.replaced_table() is not None,
-                "basis": self._basis(clips, failures),
-            },
+            rows=rows,
+            summary=summaries.summarise(rows, {}, rtf),
+            environment=Environment(
+                hardware=sorted({clip.hardware for clip in clips.values() if clip.hardware}),
+                python=platform.python_version(),
+                packages=_versions(_PACKAGES),
+                folder=str(self.folder),
+                published=run.system.published,
+                replaced_table=download.replaced_table() is not None,
+                basis=self._basis(clips, failures),
+            ),
             fixed_voices=self.fixed_voices,
             facts=run.system.facts,
         )
-        ours = all(metric.is_built_in for metric in self.metrics)
-        if ours and (earlier := stored.earlier(result, self.folder)) and earlier.environment == result.environment:
-            return earlier
-        return self._derived(result, clips, failures)
+        earlier = stored.earlier(unscored, self.folder) if all(m.is_built_in for m in self.metrics) else None
+        return earlier if earlier and earlier.environment == unscored.environment else self._scored(unscored)
 
     def _basis(self, clips: Mapping[str, Clip], failures: Mapping[str, str]) -> str:
-        """The rules, then all else that the rows and the summary follow from."""
-        heard, prompts = [self._key(clip.digest) for clip in clips.values()], [*self.testset.prompts.values()]
+        """`_rules`, followed by a fingerprint of the clips and their observations."""
+        judged = [self._key(clip.digest) for clip in clips.values()]
+        with_prompts = [*judged, *self.testset.prompts.values()]
         checksums = [
-            [self._observed[metric.name].checksum(key) for key in heard + prompts * metric.needs_prompt]
+            list(map(self._observed[metric.name].checksum, with_prompts if metric.needs_prompt else judged))
             for metric in self.metrics
         ]
         facts = [[str(value) for value in astuple(clip)] for clip in clips.values()]
         return self._rules + store.fingerprint(facts, failures, checksums, self.fixed_voices)
 
     def refresh_others(self, latest: Sequence[Result]) -> None:
-        """Derive the folder's other results on these cases and judges again, if the rules or the speakers changed."""
-        own = [result for result in latest if result.testset["digest"] == self.testset.digest]
-        for name, result in reversed(stored.others_like(own, self.folder).items()):  # which keeps the files' order
-            is_current = result.environment.get("basis", "").startswith(self._rules)
-            if not is_current and all("digest" in row for row in result.rows):
-                stored.write(self._refreshed(result), self.folder, name)
+        """Derive the folder's other results on these cases and judges again, if the code or the speakers changed."""
+        own = [result for result in latest if result.testset.digest == self.testset.digest]
+        for name, result in reversed(stored.others_like(own, self.folder).items()):  # oldest first keeps their order
+            is_current = result.environment.basis.startswith(self._rules)
+            if not is_current and all(row.digest for row in result.rows if row.audio):
+                rows = list(map(self._refreshed_row, self.testset.cases, result.rows))
+                environment = replace(result.environment, basis=self._rules)
+                unscored = replace(result, judges=self._judges, rows=rows, environment=environment)
+                stored.write(self._scored(unscored), self.folder, name)
 
-    def _refreshed(self, result: Result) -> Result:
-        clips, failures = {}, {}
-        for case, row in zip(self.testset.cases, result.rows, strict=True):
-            if row["audio"] is None:
-                failures[case.id] = row.get("failure") or "its audio file is missing"
-            elif row["digest"] == self.testset.prompts.get(case.prompt_audio or Path()):
-                failures[case.id] = COPY_OF_PROMPT
-            else:
-                clips[case.id] = Clip(case.id, Path(row["audio"]), *(row[key] for key in list(_NO_CLIP)[1:]))
-        failures |= {name: _NOT_JUDGED for name, clip in clips.items() if not self._is_judged(clip)}
-        result = replace(result, environment=result.environment | {"basis": self._rules})
-        return self._derived(result, {name: clip for name, clip in clips.items() if name not in failures}, failures)
+    def _refreshed_row(self, case: Case, row: Row) -> Row:
+        if row.digest is None:
+            return _row(case, None, row.failure)
+        if case.prompt_audio and row.digest == self.testset.prompts[case.prompt_audio]:
+            return _row(case, None, COPY_OF_PROMPT)
+        if not self._is_judged(row.digest):
+            return _row(case, None, _NOT_JUDGED)
+        return row._replace(speaker=case.speaker, published=case.published)
 
-    def _derived(self, result: Result, clips: Mapping[str, Clip], failures: Mapping[str, str]) -> Result:
-        rows = self._rows(clips, failures)
-        summary = {
-            "expected": len(rows),
-            "scored": len(clips),
-            "silent": sum(row["silent"] for row in rows),
-            **figures.summarise(rows, result.judges, fixed_voices=result.fixed_voices),
-            "rtf": result.summary["rtf"],
-        }
+    def _scored(self, result: Result) -> Result:
+        rows = self._rows(result.rows)
+        summary = summaries.summarise(rows, result.judges, result.summary.rtf, fixed_voices=result.fixed_voices)
         return replace(result, rows=rows, summary=summary)
 
-    def _rows(self, clips: Mapping[str, Clip], failures: Mapping[str, str]) -> list[Json]:
+    def _rows(self, unscored: Sequence[Row]) -> list[Row]:
+        """The same rows with the scores of every metric."""
         rows, of_prompt = [], functools.lru_cache(_PROMPTS_KEPT)(store.Records.__getitem__)
-        for case in self.testset.cases:
-            row: Json = {"id": case.id, "speaker": case.speaker, "text": case.text.strip(), "published": case.published}
-            if clip := clips.get(case.id):
-                row |= {key: str(clip.file) if key == "audio" else getattr(clip, key) for key in _NO_CLIP}
-            else:
-                row |= _NO_CLIP | {"failure": failures[case.id]}
+        for case, row in zip(self.testset.cases, unscored, strict=True):
+            scores: dict[str, object] = {}
             for metric in self.metrics:
                 records = self._observed[metric.name]
-                if clip:
+                if row.digest:
                     prompt = of_prompt(records, self.testset.prompts[case.prompt]) if metric.needs_prompt else None
-                    scores = metric.score(case, records[self._key(clip.digest)], prompt)
+                    new = metric.score(case, records[self._key(row.digest)], prompt)
                 else:
-                    scores = metric.score_missing(case)
-                if taken := scores.keys() & (row.keys() | stored.SETTING_COLUMNS):
+                    new = metric.score_missing(case)
+                if taken := new.keys() & (scores.keys() | UTTERANCE_COLUMNS):
                     raise InputError(f"the metric {metric.name} gives a value named {min(taken)}, which is taken")
-                row |= scores
-            rows.append(row)
+                scores |= new
+            rows.append(row._replace(scores=scores))
         return rows
+
+
+def _row(case: Case, clip: Clip | None, failure: str | None) -> Row:
+    """A case's row, without scores."""
+    about = case.id, case.speaker, case.text.strip(), case.published
+    if clip is None:
+        return Row(*about, failure=failure)
+    return Row(*about, str(clip.file), clip.digest, clip.seconds, clip.rate, clip.silent)

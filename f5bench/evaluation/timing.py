@@ -9,11 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from f5bench import testsets
-from f5bench.core import Audio, Json, Sampling, audio, devices, download, store
+from f5bench.core import Audio, Sampling, audio, devices, download, store
 from f5bench.core.settings.evaluation import Evaluation, Timing
 from f5bench.inference.speaker import Speaker
 from f5bench.inference.voices import Voice
 from f5bench.model.prompting import CHARACTERS_PER_SECOND
+from f5bench.results.records import Latency
 from f5bench.systems.flow import FlowSystem
 
 STAGES = ("text", "solve", "vocoder")
@@ -69,42 +70,48 @@ def _first_audio(system: FlowSystem, sampling: Sampling, timing: Timing) -> floa
     return (time.perf_counter() - started) / timing.runs
 
 
-def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Json:
-    """The RTF is a ratio of sums, over generated seconds only."""
+def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Latency:
+    """Time `timing.runs` utterances after a warm-up. The RTF counts only the generated seconds, not the prompt."""
     speak = trial(system, timing)
     system.warm_up(speak, _AS_IN_A_RUN_OF * generated_frames(system, timing), sampling)
     devices.reset_peak_memory(system.device)
     stages = np.array([speak(sampling) for _ in range(timing.runs)])
     each = stages.sum(1) / (generated_frames(system, timing) / system.info.arch.mel.frames_per_second)
-    return {
-        "system": system.name,
-        **asdict(sampling),
-        "precision": system.precision,
-        "compiled": system.synthesiser.compiled,
-        "rtf": float(each.mean()),
-        "rtf_least": float(each.min()),
-        "rtf_most": float(each.max()),
-        "stage_seconds": dict(zip(STAGES, stages.mean(0).tolist(), strict=True)),
-        "latency_seconds": {
+    return Latency(
+        system=system.name,
+        sampling=sampling,
+        precision=system.precision,
+        compiled=system.synthesiser.compiled,
+        rtf=float(each.mean()),
+        rtf_least=float(each.min()),
+        rtf_most=float(each.max()),
+        stage_seconds=dict(zip(STAGES, stages.mean(0).tolist(), strict=True)),
+        latency_seconds={
             f"p{share}": float(np.percentile(stages.sum(1), share)) if timing.runs >= least else None
             for share, least in _RUNS_FOR_PERCENTILE.items()
         },
-        "first_audio_seconds": None if timing.model_only else _first_audio(system, sampling, timing),
-        "peak_memory_mb": devices.peak_memory(system.device) / 1e6,
-        **asdict(timing),
-        "hardware": devices.describe(system.device),
-        "route": str(system.synthesiser.route),
-    }
+        first_audio_seconds=None if timing.model_only else _first_audio(system, sampling, timing),
+        peak_memory_mb=devices.peak_memory(system.device) / 1e6,
+        timing=timing,
+        hardware=devices.describe(system.device),
+        route=str(system.synthesiser.route),
+    )
 
 
 def _key(system: FlowSystem, sampling: Sampling, timing: Timing) -> str:
     """A stored time holds for the same work, code and machine."""
-    work = system.model_identity, system.vocoder_name, system.compile, asdict(replace(sampling, seed=0)), asdict(timing)
+    work = (
+        system.model_identity,
+        system.vocoder_name,
+        system.compile,
+        replace(sampling, seed=0).stored(),
+        asdict(timing),
+    )
     code = store.code_digest("model/**/*.py", "systems/*.py", "inference/*.py", "evaluation/timing.py", "core/*.py")
     return store.fingerprint(work, code, version("torch"), devices.describe(system.device))
 
 
-def latencies(name: str, evaluation: Evaluation, timing: Timing, kept: store.Records | None = None) -> list[Json]:
+def latencies(name: str, evaluation: Evaluation, timing: Timing, kept: store.Records | None = None) -> list[Latency]:
     """The latency of the model `name` at each setting. One that is in `kept` is not measured again."""
     spec = evaluation.systems[name]
     devices.choose(evaluation.device)
@@ -113,9 +120,11 @@ def latencies(name: str, evaluation: Evaluation, timing: Timing, kept: store.Rec
     for system in FlowSystem.build(name, spec, evaluation):
         for sampling in evaluation.settings(spec):
             key = _key(system, sampling, timing)
-            row = kept[key] if kept is not None and key in kept else measure(system, sampling, timing)
-            if kept is not None and key not in kept:
-                kept.add([(key, row)])
-            rows.append(row | asdict(sampling) | {"system": system.name})
+            if kept is not None and key in kept:
+                rows.append(replace(Latency.from_columns(kept[key]), system=system.name, sampling=sampling))
+            else:
+                rows.append(measure(system, sampling, timing))
+                if kept is not None:
+                    kept.add([(key, rows[-1].columns())])
         system.release()
     return rows

@@ -10,6 +10,7 @@ from f5bench.core.settings.evaluation import JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.runner import Network, NetworkMetric
 
+NOTES = {"ecapa_nano": "ecapa_nano is a small bundled judge. Its SIM is not comparable with the SIM in papers."}
 _PUBLISHED = ("wavlm_ecapa", "speechbrain_ecapa")  # the first is the default
 
 
@@ -30,8 +31,7 @@ class SpeakerSimilarity(NetworkMetric):
         path = download.fetch_file(self.model) if self.downloads(options, language) else Path(self.model)
         super().__init__(store.ASSETS / "ecapa_nano.safetensors" if self.model == "ecapa_nano" else path, device)
         self.judge = Path(self.model).stem
-        if self.judge == "ecapa_nano":
-            self.note = "ecapa_nano is a small bundled judge. Its SIM is not comparable with the SIM in papers."
+        self.note = NOTES.get(self.judge)
 
     def load(self) -> Network:
         if self.model == "wavlm_ecapa":

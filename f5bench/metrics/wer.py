@@ -90,6 +90,10 @@ def number_normalised(
     return errors(reference, transcript, language, protocol, published=published).wer
 
 
+def title(language: str) -> str:
+    return "WER %" if LANGUAGES[language].unit == "words" else "CER %"
+
+
 def _asr_name(options: JudgeOptions, language: str) -> str:
     if language not in LANGUAGES:
         known = " and ".join(map(languages.name, LANGUAGES))
@@ -123,7 +127,7 @@ class WordErrorRate(BaseMetric):
 
     @property
     def title(self) -> str:
-        return "WER %" if LANGUAGES[self.language].unit == "words" else "CER %"
+        return title(self.language)
 
     @cached_property
     def identity(self) -> Json:

@@ -1,4 +1,4 @@
-"""Statistics and presentation. Runs no model."""
+"""Renders leaderboards as markdown, CSV, LaTeX, plots and the listening page."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,21 +7,21 @@ from pathlib import Path
 from f5bench.core import InputError, Json, refuse, store
 from f5bench.report import exports, listening, markdown, plots
 from f5bench.results import leaderboard, stored
-from f5bench.results.records import Result
+from f5bench.results.records import Latency, Result
 
 _FILES = ("leaderboard.md", "leaderboard.json", "leaderboard.csv", "leaderboard.tex", "metrics.json", "utterances.csv")
 
 
 def write(
-    scored: Sequence[Result], out: Path, folder: Path, command: str | None, times: Sequence[Json] = ()
+    scored: Sequence[Result], out: Path, folder: Path, command: str | None, times: Sequence[Latency] = ()
 ) -> list[leaderboard.Board]:
-    """What is fit to publish goes to `folder`. What goes down to single clips stays in `out`, beside them."""
+    """Write the leaderboards and plots to `folder`, and the reports of single clips to `out`, where the clips are."""
     boards = leaderboard.boards(scored, times)
     pictures = plots.draw(boards, folder)
     store.write(folder / "leaderboard.md", markdown.render(boards, pictures, command))
     store.write_json(folder / "leaderboard.json", {"rows": stored.table(scored, times)})
     exports.write_tables(boards, folder)
-    exports.write_utterances(scored, out)
+    exports.write_csv(out / "utterances.csv", stored.utterance_table(scored))
     listening.write(boards, out)
     return boards
 
@@ -49,8 +49,11 @@ def write_folder(latest: Sequence[Result], out: Path, command: str | None) -> li
     check_writable(out)
     scored, note = stored.on_the_board(latest, out), out / "scores" / "reports.json"
     store.write_json(note, {"digests": None})  # if the command is killed now, all of the files count as ours
-    boards = write(scored, out, out, command if len(scored) == len(latest) else None) if scored else []
-    for name in [] if scored else _digests(out):
-        (out / name).unlink()
+    boards = []
+    if scored:
+        boards = write(scored, out, out, command if len(scored) == len(latest) else None)
+    else:
+        for name in _digests(out):
+            (out / name).unlink()
     store.write_json(note, {"digests": _digests(out)})
     return boards

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from f5bench.core import Json, store
+from f5bench.core import store
 from f5bench.report import notes, tables
-from f5bench.results import stored
-from f5bench.results.leaderboard import Board
-from f5bench.results.records import Result
+from f5bench.results.leaderboard import Board, Entry
+from f5bench.results.records import Columns
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -19,18 +18,18 @@ _LATEX = str.maketrans(
 )
 
 
-def _inert(value: object) -> object:
+def _escape_formula(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
 
-def _write_csv(path: Path, rows: Sequence[Json]) -> None:
+def write_csv(path: Path, rows: Sequence[Columns]) -> None:
     """A cell is empty where a row lacks a key that another has."""
     names = list(dict.fromkeys(chain.from_iterable(rows)))
     with store.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_inert, names))
-        writer.writerows([_inert(row.get(name)) for name in names] for row in rows)
+        writer.writerow(map(_escape_formula, names))
+        writer.writerows([_escape_formula(row.get(name)) for name in names] for row in rows)
 
 
 def escape_latex(text: str) -> str:
@@ -54,29 +53,19 @@ def _latex(board: Board) -> str:
     )
 
 
+def _dvc_metrics(entry: Entry) -> tuple[str, dict[str, float]]:
+    means = {metric: entry.summary.intervals[metric].mean for metric in entry.first.judges}
+    if entry.summary.rtf is not None:
+        means["rtf"] = entry.summary.rtf
+    return f"{entry.label} ({entry.missing} missing)" if entry.missing else entry.label, means
+
+
 def write_tables(boards: Sequence[Board], folder: Path) -> None:
-    rows = [
-        {"label": entry.label} | entry.row | {"language": entry.first.testset["language"]}
-        for board in boards
-        for entry in board.entries
-    ]
-    _write_csv(folder / "leaderboard.csv", rows)
-    store.write(
-        folder / "leaderboard.tex", "\n\n".join(["% Needs booktabs and graphicx.", *map(_latex, boards)]) + "\n"
-    )
-    metrics = {
-        board.name + ("" if board.first.testset["complete"] else " (no whole published list)"): {
-            entry.label + f" ({entry.missing} missing)" * bool(entry.missing): {
-                name: entry.row[name] for name in (*board.metrics, "rtf") if entry.row[name] is not None
-            }
-            for entry in board.entries
-        }
-        for board in boards
-    }
+    write_csv(folder / "leaderboard.csv", [line for board in boards for line in board.table()])
+    latex = "\n\n".join(["% Needs booktabs and graphicx.", *map(_latex, boards)])
+    store.write(folder / "leaderboard.tex", latex + "\n")
+    metrics = {}
+    for board in boards:
+        name = board.name if board.first.testset.complete else f"{board.name} (no whole published list)"
+        metrics[name] = dict(map(_dvc_metrics, board.entries))
     store.write(folder / "metrics.json", json.dumps(metrics, ensure_ascii=False, indent=1) + "\n")
-
-
-def write_utterances(scored: Sequence[Result], out: Path) -> None:
-    settings = [stored.setting(result) for result in scored]
-    rows = [setting | row for setting, result in zip(settings, scored, strict=True) for row in result.rows]
-    _write_csv(out / "utterances.csv", rows)

@@ -1,6 +1,6 @@
-"""The listening page: one static file, which links to the clips where they lie."""
+"""The listening page: one static file, which links to the clips in their folders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -8,10 +8,10 @@ from jinja2 import Template
 
 from f5bench.core import Json, store
 from f5bench.metrics import wer
-from f5bench.report import notes, tables
-from f5bench.results import sources
+from f5bench.report import notes
+from f5bench.results import listening_files
 from f5bench.results.leaderboard import Board, Entry
-from f5bench.results.records import Result
+from f5bench.results.records import Result, Row
 
 MOST_COLUMNS = 12
 
@@ -23,53 +23,51 @@ def _columns(board: Board) -> list[Entry]:
     return [entry for entry in board.entries if entry in kept]
 
 
-def _clip(record: Json, out: str) -> Json:
+def _link(file: str | None, digest: str | None, out: str) -> Json:
     """A link within `out` is relative, so that the folder can be moved."""
-    if record["audio"] is None:
+    if file is None:
         return {}
-    file, inside = record["audio"], f"{out}/" if out != "." else ""
+    inside = f"{out}/" if out != "." else ""
     within = file.startswith(inside) and not file.removeprefix(inside).startswith("/")
     link = quote(file.removeprefix(inside)) if within else Path(file).absolute().as_uri()
-    return {"audio": link} | ({"picture": sources.picture_name(record["digest"])} if "digest" in record else {})
+    return {"audio": link, "picture": digest and listening_files.picture_name(digest)}
 
 
-def _heard(result: Result, row: Json) -> list[list[str]]:
-    """Stretches of the transcript, as [kind, words that were to be said, words that were heard]."""
-    if not row["wer"]:
+def _word_errors(result: Result, row: Row) -> list[list[str]]:
+    """The aligned transcript as [kind, reference words, transcript words]. Empty if it has no error."""
+    protocol = result.judges["wer"].protocol if "wer" in result.judges else None
+    if not (protocol and row.scores["wer"] and "transcript" in row.scores):
         return []
-    language = result.testset["language"]
-    protocol = "seedtts" if result.judges["wer"]["judge"].endswith("seedtts protocol") else "f5"
-    # A row without this key was scored exactly as the papers' scripts do.
-    found = wer.differences(row["text"], row["transcript"], language, protocol, published=row.get("published", True))
+    found = wer.differences(
+        row.text, row.scores["transcript"], result.testset.language, protocol, published=row.published
+    )
     return [[part.kind, "" if part.kind == "equal" else part.reference, part.transcript] for part in found]
 
 
+def _cell(entry: Entry, at: int, metrics: Iterable[str], out: str) -> Json:
+    row = entry.first.rows[at]
+    scores = [round(float(entry.statistics[metric].values[0, at]), 4) for metric in metrics]
+    cell = {"scores": scores, "silent": row.silent, "failure": row.failure, "heard": _word_errors(entry.first, row)}
+    return _link(row.audio, row.digest, out) | cell
+
+
 def _content(board: Board, out: Path) -> Json:
-    columns, cases = _columns(board), sources.load(out, board.first.testset["digest"])
-    own = ["prompt"]
-    if not any(entry.first.identity.get("kind") == "ground-truth" for entry in columns):
-        own.append("recording")
+    """The data that the page's script shows."""
+    entries, cases = _columns(board), listening_files.load(out, board.first.testset.digest)
+    judges, folder = board.first.judges, board.first.environment.folder
+    own = ["prompt"] if any(entry.first.facts.is_recording for entry in entries) else ["prompt", "recording"]
     own = [name for name in own if any(name in case for case in cases.values())]
-    folder = board.first.environment.get("folder", str(out))
     rows = []
-    for at, case in enumerate(board.first.rows):
-        found = cases.get(case["id"], {})
-        cells: list[Json | None] = [_clip(found[name], folder) if name in found else None for name in own]
-        for entry in columns:
-            row = entry.first.rows[at]
-            scores = [round(float(entry.figures[metric].values[0, at]), 4) for metric in board.metrics]
-            heard = {"heard": _heard(entry.first, row)} if "transcript" in row and "words" in row else {}
-            cells.append(
-                _clip(row, folder) | {"scores": scores, "silent": row["silent"], "failure": row.get("failure")} | heard
-            )
-        rows.append({key: case[key] for key in ("id", "speaker", "text")} | {"cells": cells})
+    for at, row in enumerate(board.first.rows):
+        files = map(cases.get(row.id, {}).get, own)
+        cells = [_link(file["audio"], file["digest"], folder) if file else None for file in files]
+        cells += [_cell(entry, at, judges, folder) for entry in entries]
+        rows.append({"id": row.id, "speaker": row.speaker, "text": row.text, "cells": cells})
     return {
         "columns": [{"label": name.capitalize()} for name in own]
-        + [{"label": entry.label, "scored": True, "reference": entry.is_reference} for entry in columns],
-        "metrics": [
-            {"title": board.title(m), "sign": board.sign(m), "digits": tables.digits(m)} for m in board.metrics
-        ],
-        "pictures": sources.PICTURES,
+        + [{"label": entry.label, "scored": True, "reference": entry.is_reference} for entry in entries],
+        "metrics": [{"title": one.title, "sign": one.sign, "digits": one.spec.digits} for one in judges.values()],
+        "pictures": listening_files.PICTURES,
         "rows": rows,
     }
 

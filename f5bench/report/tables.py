@@ -1,13 +1,15 @@
-"""A leaderboard's tables as plain text, which the terminal, markdown and LaTeX all show. The header comes first."""
+"""Tables as plain text, which the terminal, markdown and LaTeX all show. The first line of a table is its header."""
 
-from f5bench.core import Json, Sampling
+from collections.abc import Sequence
+
+from f5bench.results import published
 from f5bench.results.leaderboard import AXES, Board, Entry
+from f5bench.results.records import Interval, Latency
 
 Table = list[list[str]]
 
 _ALWAYS_SHOWN = ("nfe", "sway")
-_SPEEDS = {"rtf": "Throughput RTF", "latency_rtf": "Latency RTF"}
-_DETAILS = {
+_WER_DETAILS = {
     "wer_pooled": "Pooled %",
     "wer_numbers": "Numbers normalised %",
     "substitutions": "Substituted %",
@@ -17,72 +19,91 @@ _DETAILS = {
 }
 
 
-def digits(name: str) -> int:
-    return 2 if name in ("wer", "utmos", "dnsmos", *_DETAILS) else 3
-
-
-def score(row: Json, name: str) -> str:
-    if row.get(name) is None:
+def interval(value: Interval | None, digits: int) -> str:
+    """Such as "2.42 (2.10 to 2.80)"."""
+    if value is None:
         return ""
-    mean, low, high = (row[name + end] for end in ("", "_low", "_high"))
-    places = digits(name)
-    return f"{mean:.{places}f}" + ("" if low is None else f" ({low:.{places}f} to {high:.{places}f})")
+    ends = "" if value.low is None else f" ({value.low:.{digits}f} to {value.high:.{digits}f})"
+    return f"{value.mean:.{digits}f}{ends}"
 
 
 def plain(value: object) -> str:
-    return "" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return "" if value is None else str(value)
 
 
-def _setting(row: Json, name: str) -> str:
-    if name == "nfe" and row["nfe"] != row["evaluations"]:
-        return f"{row['nfe']} ({row['evaluations']} evaluations)"
-    return f"{row[name]:g}" if isinstance(row[name], float) else plain(row[name])
+def _axis(entry: Entry, name: str) -> str:
+    sampling = entry.first.sampling
+    if name == "nfe" and sampling and sampling.nfe != sampling.evaluations:
+        return f"{sampling.nfe} ({sampling.evaluations} evaluations)"
+    return entry.axis(name)
 
 
 def _table(board: Board, columns: list[tuple[str, list[str]]]) -> Table:
-    """The system and its setting, then those of `columns` that hold anything."""
-    rows, default = [entry.row for entry in board.entries], Sampling()
+    """The system and its setting, then those of `columns` that are not empty."""
     settings = [
-        (name.upper() if name in ("nfe", "cfg") else name.capitalize(), [_setting(row, name) for row in rows])
+        (name.upper() if len(name) <= 3 else name.capitalize(), [_axis(entry, name) for entry in board.entries])
         for name in AXES
-        if name in _ALWAYS_SHOWN or any(row[name] not in (None, getattr(default, name)) for row in rows)
+        if name in _ALWAYS_SHOWN or any(entry.changes(name) for entry in board.entries)
     ]
-    every = [("System", [row["system"] for row in rows]), *settings, *columns]
+    every = [("System", [entry.first.system for entry in board.entries]), *settings, *columns]
     return [list(line) for line in zip(*([title, *cells] for title, cells in every if any(cells)), strict=True)]
 
 
 def _coverage(entry: Entry) -> str:
-    faults = [
-        f"{count} {kind}" for kind, count in (("missing", entry.missing), ("silent", entry.row["silent"])) if count
-    ]
-    return ", ".join(["{scored}/{expected}".format(**entry.row), *faults])
+    counts = {"missing": entry.missing, "silent": entry.summary.silent}
+    faults = [f"{count} {kind}" for kind, count in counts.items() if count]
+    return ", ".join([f"{entry.summary.scored}/{entry.summary.expected}", *faults])
 
 
 def main(board: Board) -> Table:
-    rows = [entry.row for entry in board.entries]
-    columns = [("Seeds", [plain(row["seeds"]) for row in rows])] if any((r["seeds"] or 0) > 1 for r in rows) else []
-    for name, judge in board.first.judges.items():
-        columns.append((f"{board.title(name)} ({judge['judge']})", [score(row, name) for row in rows]))
-        columns.append(("Rank", [plain(row.get(f"{name}_rank")) for row in rows]))
-    columns += [(title, [plain(row.get(name)) for row in rows]) for name, title in _SPEEDS.items()]
-    return _table(board, [*columns, ("Scored", list(map(_coverage, board.entries)))])
+    """The leaderboard itself."""
+    entries, columns = board.entries, []
+    if any(len(entry.results) > 1 for entry in entries):
+        columns.append(("Seeds", [str(len(entry.results)) if entry.first.sampling else "" for entry in entries]))
+    for metric, judge in board.first.judges.items():
+        scores = [interval(entry.summary.intervals[metric], judge.spec.digits) for entry in entries]
+        columns.append((f"{judge.title} ({judge.name})", scores))
+        columns.append(("Rank", [plain(entry.ranks.get(metric)) for entry in entries]))
+    columns.append(("Throughput RTF", [plain(entry.summary.rtf) for entry in entries]))
+    columns.append(("Latency RTF", [plain(entry.latency_rtf) for entry in entries]))
+    return _table(board, [*columns, ("Scored", list(map(_coverage, entries)))])
 
 
 def errors(board: Board) -> Table:
-    """Empty if there is no WER."""
-    columns = [(title, [score(entry.row, name) for entry in board.entries]) for name, title in _DETAILS.items()]
-    columns.append(("Missing", [plain(entry.missing or None) for entry in board.entries]))
-    return _table(board, columns) if "failed" in board.entries[0].figures else []
-
-
-def latencies(rows: list[Json]) -> tuple[Table, list[str]]:
-    """The rows of `f5bench rtf`, and a note on what was timed."""
-    keys = ["system", "nfe", "sway", "cfg", "solver", "schedule", "precision", "rtf", "rtf_least", "rtf_most"]
-    shown = [
-        {key.replace("_", " "): row[key] for key in keys}
-        | {f"{name} s": s for name, s in (row["stage_seconds"] | row["latency_seconds"]).items() if s is not None}
-        | {"first audio s": row["first_audio_seconds"], "peak MB": round(row["peak_memory_mb"])}
-        for row in rows
+    """The details of the WER. Empty if there are none."""
+    if "wer_pooled" not in board.entries[0].statistics:
+        return []
+    digits = board.first.judges["wer"].spec.digits
+    columns = [
+        (title, [interval(entry.summary.intervals.get(name), digits) for entry in board.entries])
+        for name, title in _WER_DETAILS.items()
     ]
-    note = "{seconds:g} s after a prompt of {prompt_seconds:g} s, on {hardware}".format(**rows[0])
-    return [list(shown[0]), *([*map(plain, row.values())] for row in shown)], [note]
+    return _table(board, [*columns, ("Missing", [plain(entry.missing or None) for entry in board.entries])])
+
+
+def beside_published(board: Board) -> Table:
+    """Our figures beside the papers'. Empty if no published figure matches."""
+    lines = []
+    for match in published.matches(board):
+        title, digits, ours = "RTF", 3, plain(match.ours.mean)
+        if judge := board.first.judges.get(match.metric):
+            title, digits, ours = judge.title, judge.spec.digits, interval(match.ours, judge.spec.digits)
+        difference = f"{match.ours.mean - float(match.published):+.{digits}f}"
+        lines.append([match.entry.label, title, ours, match.published, difference, match.source])
+    return [["System", "Metric", "Ours", "Published", "Difference", "Source"], *lines] if lines else []
+
+
+def latencies(times: Sequence[Latency]) -> tuple[Table, list[str]]:
+    """The table of `f5bench rtf`, and a note on what was timed."""
+    lines = [
+        {"system": one.system, **{name: getattr(one.sampling, name) for name in AXES}, "precision": one.precision}
+        | {"rtf": one.rtf, "rtf least": one.rtf_least, "rtf most": one.rtf_most}
+        | {f"{name} s": s for name, s in {**one.stage_seconds, **one.latency_seconds}.items() if s is not None}
+        | {"first audio s": one.first_audio_seconds, "peak MB": round(one.peak_memory_mb)}
+        for one in times
+    ]
+    timing = times[0].timing
+    note = f"{timing.seconds:g} s after a prompt of {timing.prompt_seconds:g} s, on {times[0].hardware}"
+    return [list(lines[0]), *([*map(plain, line.values())] for line in lines)], [note]

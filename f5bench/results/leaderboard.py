@@ -1,29 +1,29 @@
-"""From results to leaderboards: seeds pooled, intervals, and ranks."""
+"""From results to leaderboards: seeds are averaged, and each entry gets intervals and ranks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from statistics import fmean
 
-from f5bench.core import Json, Sampling, store
-from f5bench.results import figures, stored
-from f5bench.results.records import Result
+from f5bench.core import Sampling
+from f5bench.results import summaries
+from f5bench.results.records import Columns, Judge, Latency, Result, Summary
+from f5bench.results.stored import tables
 from f5bench.stats import paired
 from f5bench.stats.intervals import Estimates, Statistic, estimate
 
-AXES = tuple(name for name in stored.SAMPLING_KEYS if name != "seed")
-REFERENCES = ("ground-truth", "resynthesis")
-_DEFAULT = asdict(Sampling())
+AXES = {name: default for name, default in vars(Sampling()).items() if name != "seed"}  # with their defaults
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One system at one setting, under all its seeds."""
+    """A row of a leaderboard: one system at one setting, with a result for each seed."""
 
     results: list[Result]
-    figures: dict[str, Statistic]
-    row: Json  # as `stored.table` gives, with `seeds` for `seed`, and ranks
+    statistics: dict[str, Statistic]
+    summary: Summary  # over all seeds
+    latency_rtf: float | None
+    ranks: dict[str, int]  # by metric; a reference, or a system that stands alone, has none
 
     @property
     def first(self) -> Result:
@@ -31,17 +31,25 @@ class Entry:
 
     @property
     def is_reference(self) -> bool:
-        return self.first.identity.get("kind") in REFERENCES
+        return self.first.facts.reference is not None
 
     @property
     def missing(self) -> int:
-        return int(self.row["expected"] - self.row["scored"])
+        return self.summary.expected - self.summary.scored
+
+    def axis(self, name: str) -> str:
+        """The value of one of `AXES` as text. It is empty for a system that has no sampler."""
+        value = getattr(self.first.sampling, name, "")
+        return f"{value:g}" if isinstance(value, float) else str(value)
+
+    def changes(self, axis: str) -> bool:
+        """Does it set `axis` to something other than the default?"""
+        return bool(getattr(self.first.sampling, axis, AXES[axis]) != AXES[axis])
 
     def setting(self, leave_out: Sequence[str] = ()) -> str:
-        """The steps, and whatever else is not the default."""
-        shown = [name for name in AXES if name == "nfe" or self.row[name] != _DEFAULT[name]]
-        values = {name: self.row[name] for name in shown if name not in leave_out and self.row[name] is not None}
-        return " ".join(f"{name} {value if isinstance(value, str) else f'{value:g}'}" for name, value in values.items())
+        """The NFE and every setting that is not at its default, such as "nfe 16 cfg 1.5"."""
+        shown = [name for name in AXES if name not in leave_out and (name == "nfe" or self.changes(name))]
+        return " ".join(f"{name} {self.axis(name)}" for name in shown if self.first.sampling)
 
     @property
     def label(self) -> str:
@@ -50,92 +58,89 @@ class Entry:
 
 @dataclass(frozen=True)
 class Board:
-    """Entries that share a test set and judges: the references, then the rest from best to worst."""
+    """Entries that share a test set and judges: the references, then the others from best to worst."""
 
     name: str
     entries: list[Entry]
     estimates: dict[str, Estimates]  # for each metric, a statistic for each entry
-    times: Sequence[Json]
+    speakers: int
+    times: Sequence[Latency]
 
     @property
     def first(self) -> Result:
         return self.entries[0].first
 
     @property
-    def metrics(self) -> list[str]:
-        return list(self.first.judges)
-
-    @property
     def results(self) -> list[Result]:
         return [result for entry in self.entries for result in entry.results]
 
-    @cached_property
-    def speakers(self) -> list[str]:
-        return figures.speakers(*(result.rows for result in self.results))
-
-    @property
-    def fixed_voices(self) -> bool:
-        """The narrower claim is made only if it was asked for with every result."""
-        return all(result.fixed_voices for result in self.results)
-
-    def sign(self, metric: str) -> int:
-        """Times this, a lower figure is a better one."""
-        return -1 if self.first.judges[metric]["higher_is_better"] else 1
-
-    def title(self, metric: str) -> str:
-        if metric != "wer":
-            return metric.upper()
-        return "CER %" if self.first.testset["language"] == "zh" else "WER %"
+    def table(self) -> list[Columns]:
+        """One line for each entry, as in leaderboard.csv."""
+        lines = tables.table([replace(entry.first, summary=entry.summary) for entry in self.entries], self.times)
+        for entry, line in zip(self.entries, lines, strict=True):
+            del line["seed"]
+            if self.times:
+                line["latency_rtf"] = entry.latency_rtf
+            line["seeds"] = len(entry.results) if entry.first.sampling else None
+            line |= {f"{metric}_rank": rank for metric, rank in entry.ranks.items()}
+            line["language"] = entry.first.testset.language
+        return [{"label": entry.label} | line for entry, line in zip(self.entries, lines, strict=True)]
 
 
-def boards(scored: Sequence[Result], times: Sequence[Json] = ()) -> list[Board]:
-    grouped: dict[str, dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
+def boards(scored: Sequence[Result], times: Sequence[Latency] = ()) -> list[Board]:
+    """One leaderboard for each test set and choice of judges in `scored`. `times` add the latency RTF."""
+    grouped: dict[object, dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in scored:
         setting = result.system, result.sampling and replace(result.sampling, seed=0)
-        grouped[store.fingerprint(result.testset, result.judges)][setting].append(result)
+        grouped[result.testset, result.board_key][setting].append(result)
     entries = [[_entry(seeds, times) for seeds in group.values()] for group in grouped.values()]
-    names = [group[0].first.testset["name"] for group in entries]
+    names = [group[0].first.testset.name for group in entries]
     return [
         _board(name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})", group, times)
         for at, (name, group) in enumerate(zip(names, entries, strict=True))
     ]
 
 
-def _entry(seeds: list[Result], times: Sequence[Json]) -> Entry:
-    # Our sampler draws each case's noise apart, so its seeds cannot move every utterance at once. Another's may.
-    shared = tuple(one.sampling.seed for one in seeds if one.sampling and one.identity.get("kind") != "flow")
-    rows = stored.table(seeds, times)
-    row = {key: value for key, value in rows[0].items() if key != "seed"}
-    row["seeds"] = len(seeds) if seeds[0].sampling else None
-    row |= {key: sum(each[key] for each in rows) for key in ("expected", "scored", "silent")}
-    row |= {key: fmean(each[key] for each in rows) for key in ("rtf", "latency_rtf") if all(r.get(key) for r in rows)}
-    return Entry(seeds, figures.of([one.rows for one in seeds], seeds[0].judges, shared), row)
+def _mean_time(times: Sequence[float | None]) -> float | None:
+    return fmean(filter(None, times)) if all(times) else times[0]
 
 
-def _board(name: str, entries: list[Entry], times: Sequence[Json]) -> Board:
-    board = Board(name, entries, {}, times)
-    if not board.metrics:
-        return board
-    keys = [(entry, figure) for entry in entries for figure in entry.figures]
-    statistics = [entry.figures[figure] for entry, figure in keys]
-    everything = estimate(statistics, board.speakers, fixed_voices=board.fixed_voices)
-    unit = figures.unit(board.speakers, fixed_voices=board.fixed_voices)
-    places = {key: at for at, key in enumerate(keys)}
-    for entry in entries:
-        entry.row["resampled"] = unit
-        entry.row.update(figures.with_intervals(entry.figures, everything[[places[entry, f] for f in entry.figures]]))
+def _entry(results: list[Result], times: Sequence[Latency]) -> Entry:
+    """Its intervals and ranks depend on the whole board, so `_board` sets them."""
+    seeds = tuple(one.sampling.seed for one in results if one.sampling and not one.facts.independent_seeds)
+    counts = {name: sum(getattr(one.summary, name) for one in results) for name in ("expected", "scored", "silent")}
+    summary = replace(results[0].summary, **counts, rtf=_mean_time([one.summary.rtf for one in results]))
+    statistics = summaries.statistics([one.rows for one in results], results[0].judges, seeds)
+    return Entry(results, statistics, summary, _mean_time([tables.latency_rtf(one, times) for one in results]), {})
 
-    def place(entry: Entry) -> list[float]:
-        if entry.is_reference:
-            return [REFERENCES.index(entry.first.identity["kind"])]
-        return [len(REFERENCES), *(board.sign(metric) * entry.row[metric] for metric in board.metrics)]
 
-    entries[:] = sorted(entries, key=place)
+def _order(entry: Entry, judges: dict[str, Judge]) -> tuple[float, ...]:
+    if entry.first.facts.reference is not None:
+        return 0, entry.first.facts.reference
+    return 1, *(judge.sign * entry.summary.intervals[metric].mean for metric, judge in judges.items())
+
+
+def _board(name: str, entries: list[Entry], times: Sequence[Latency]) -> Board:
+    results, judges = [result for entry in entries for result in entry.results], entries[0].first.judges
+    speakers = summaries.speaker_labels(*(result.rows for result in results))
+    if not judges:
+        return Board(name, entries, {}, len(set(speakers)), times)
+    fixed_voices = all(result.fixed_voices for result in results)  # the narrower claim, only if all asked for it
+    unit = summaries.sampling_unit(speakers, fixed_voices=fixed_voices)
+    statistics = [statistic for entry in entries for statistic in entry.statistics.values()]
+    joint = estimate(statistics, speakers, fixed_voices=fixed_voices)
+    places = {id(statistic): at for at, statistic in enumerate(statistics)}
+
+    def with_intervals(entry: Entry) -> Entry:
+        intervals = summaries.intervals(entry.statistics, joint[[places[id(one)] for one in entry.statistics.values()]])
+        return replace(entry, summary=replace(entry.summary, resampled=unit, intervals=intervals))
+
+    entries = sorted(map(with_intervals, entries), key=lambda entry: _order(entry, judges))
+    estimates = {metric: joint[[places[id(entry.statistics[metric])] for entry in entries]] for metric in judges}
     ranked = [at for at, entry in enumerate(entries) if not entry.is_reference]
-    for metric in board.metrics:
-        board.estimates[metric] = everything[[places[entry, metric] for entry in entries]]
-        if len(ranked) > 1:
-            ranks = paired.ranks(board.estimates[metric][ranked], higher_is_better=board.sign(metric) < 0)
+    if len(ranked) > 1:
+        for metric, judge in judges.items():
+            ranks = paired.ranks(estimates[metric][ranked], higher_is_better=judge.spec.higher_is_better)
             for at, rank in zip(ranked, ranks, strict=True):
-                entries[at].row[f"{metric}_rank"] = rank
-    return board
+                entries[at].ranks[metric] = rank
+    return Board(name, entries, estimates, len(set(speakers)), times)

@@ -10,7 +10,7 @@ _SKEWNESS_PER_CV = 5  # of the speakers' losses; a log-normal variable's is 4 to
 _GAMMA_SHAPE = 0.5  # the most uneven losses that are allowed for: a fifth of the speakers bear two thirds of them
 
 
-def most_loss(estimates: Estimates, *, higher_is_better: bool, failure: float, alpha: float = ALPHA) -> Array:
+def most_loss(estimates: Estimates, *, higher_is_better: bool, failure: float | None, alpha: float = ALPHA) -> Array:
     """(statistic, statistic): an upper confidence bound on how much worse the row's system is than the column's.
 
     A system passes if this is within the margin. It is the largest of three bounds:
@@ -23,7 +23,7 @@ def most_loss(estimates: Estimates, *, higher_is_better: bool, failure: float, a
     Args:
         estimates: one metric, with a statistic for each system.
         higher_is_better: the metric's direction.
-        failure: what an utterance loses if it fails completely.
+        failure: what an utterance loses if it fails completely. If None, it is the range of the observed scores.
         alpha: the bound is one end of a two-sided interval at this level.
 
     Example:
@@ -32,6 +32,8 @@ def most_loss(estimates: Estimates, *, higher_is_better: bool, failure: float, a
         >>> most_loss(estimate([perfect, perfect], list("abcd" * 25)), higher_is_better=False, failure=100).item(1, 0)
         3.0
     """
+    if failure is None:
+        failure = float(np.ptp([statistic.values.mean(0) for statistic in estimates.statistics]))
     sign, shape = -1 if higher_is_better else 1, _GAMMA_SHAPE * estimates.effective_sample_size
     loss = sign * paired.differences(estimates)
     uneven = np.minimum(

@@ -12,7 +12,7 @@ from f5bench.evaluation import timing
 from f5bench.model import catalog
 from f5bench.results import stored
 from f5bench.systems.flow import FlowSystem
-from tests.report import made_up
+from tests.results import made_up
 
 
 @pytest.mark.parametrize("nfe", [4, 16])

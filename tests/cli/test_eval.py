@@ -89,7 +89,7 @@ def test_a_stored_result_is_derived_again_if_anything_beneath_it_changed(cli, na
     monkeypatch.setattr(Scorer, "_rows", lambda *arguments: derived.append(1) or rows(*arguments))
     first = cli.json(*options)
     assert (cli.json(*options), len(derived)) == (first, 1)
-    digest = stored.load(Path("out"))[0].rows[0]["digest"]
+    digest = stored.load(Path("out"))[0].rows[0].digest
     store.Records(next(Path("out/scores").glob("sim-*"))).add([(digest, {"embedding": [1] * 256})])
     assert cli.json(*options)[0]["sim"] != first[0]["sim"]
     monkeypatch.setattr(store, "code_digest", lambda *_: "a later release")
@@ -175,7 +175,7 @@ def test_a_folder_of_any_audio_is_scored_and_silence_counted(cli):
     write_tone(Path("engine", f"{names[3]}.flac"), level=0)
     [row] = cli.json(*options)
     assert (row["system"], row["scored"], row["silent"]) == ("engine", 4, 1)
-    assert [row["rate"] for row in stored.load(Path("out"))[0].rows] == [48_000, 8000, 16_000, 16_000]
+    assert [row.rate for row in stored.load(Path("out"))[0].rows] == [48_000, 8000, 16_000, 16_000]
     shutil.copy(CASES[3].recording, Path("engine", f"{names[3]}.flac"))
     assert cli.json(*options)[0]["silent"] == 0
     soundfile.write(Path("engine", f"{names[2]}.wav"), [float("nan")] * 100, 16_000, "FLOAT")
@@ -189,7 +189,7 @@ def test_allow_missing_counts_each_missing_clip_as_a_failure_and_says_so(cli, wh
     for case in CASES[1:3]:
         shutil.copy(case.recording, f"engine/{case.id}.flac")
     [row] = cli.json(*options)
-    missing, *heard = stored.load(Path("out"))[0].rows
+    missing, *heard = (row.scores for row in stored.load(Path("out"))[0].rows)
     assert (missing["wer"], missing["deletions"], missing["sim"]) == (1, len(CASES[0].text.split()), 0)
     assert (row["expected"], row["scored"]) == (3, 2)
     assert row["wer"] == pytest.approx(100 * (1 + sum(one["wer"] for one in heard)) / 3)
@@ -213,7 +213,7 @@ def test_a_folder_of_links_is_read_as_it_now_is(cli):
         link.unlink(missing_ok=True)
         link.symlink_to(recording)
         cli(*options)
-        assert stored.load(Path("out"))[0].rows[0]["digest"] == store.digest(recording)
+        assert stored.load(Path("out"))[0].rows[0].digest == store.digest(recording)
 
 
 def test_a_model_and_a_folder_of_one_name_are_two_systems(cli):

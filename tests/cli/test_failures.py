@@ -18,7 +18,7 @@ EVAL = ("eval", "--testset", "mini", "--limit", 4, "--metrics", "sim", "--nfe", 
 
 
 def failures():
-    return [row.get("failure") for row in stored.load(Path("out"))[0].rows]
+    return [row.failure for row in stored.load(Path("out"))[0].rows]
 
 
 def recordings(cases):
@@ -36,7 +36,7 @@ def test_broken_clips_are_named_together_or_each_counted(cli):
     assert all(str(file) in error for file in (empty, nan, long))
     [row] = cli.json(*EVAL, "--audio", "engine", "--allow-missing")
     assert (row["expected"], row["scored"]) == (4, 1)
-    assert row["sim"] == pytest.approx(stored.load(Path("out"))[0].rows[0]["sim"] / 4)
+    assert row["sim"] == pytest.approx(stored.load(Path("out"))[0].rows[0].scores["sim"] / 4)
     assert [bool(reason) for reason in failures()] == [False, True, True, True]
 
 

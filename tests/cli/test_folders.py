@@ -79,7 +79,7 @@ def test_earlier_results_follow_a_change_of_speakers(cli):
         row = {"id": CASES[0].id, "text": "Say this.", "prompt_audio": str(CASES[0].prompt), "speaker": speaker}
         Path("list.jsonl").write_text(json.dumps(row))
         cli(*EVAL, "--testset", "list.jsonl", "--speaker", "ecapa_nano", *engine(name))
-    assert [result.rows[0]["speaker"] for result in stored.load_all(Path("out"))] == ["bob", "bob"]
+    assert [result.rows[0].speaker for result in stored.load_all(Path("out"))] == ["bob", "bob"]
 
 
 def test_a_stored_clip_is_never_replaced(cli, nano):

@@ -2,7 +2,6 @@
 
 import json
 import socket
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,10 +13,10 @@ from f5bench.core.settings.evaluation import TestSetSpec
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model.arch import MelSpec
 from f5bench.model.vocoders import BigVGAN
-from f5bench.report import published
+from f5bench.report import tables
 from f5bench.results import leaderboard, stored
 from tests import stand_ins
-from tests.report import made_up
+from tests.results import made_up
 from tests.support import GOLDEN, relative_error
 
 BIGVGAN = {
@@ -40,14 +39,14 @@ def test_plain_seedtts_zh_runs_to_a_leaderboard_and_fetches_only_what_it_needs(c
     assert (row["system"], row["nfe"], row["scored"], row["complete"]) == ("F5TTS_v1_Base", 32, 2, False)
     assert (row["wer_judge"], row["sim_judge"]) == ("funasr/paraformer-zh, f5 protocol", "wavlm_ecapa")
     [result] = stored.load(Path("data/eval/seedtts_zh"))
-    assert (result.identity["vocoder"]["name"], result.rows[0]["rate"]) == ("vocos", 24_000)
+    assert (result.identity["vocoder"]["name"], result.rows[0].rate) == ("vocos", 24_000)
     board = Path("data/eval/seedtts_zh/leaderboard.md").read_text()
     assert all(said in board for said in ("CER %", "table of published files was replaced", "not the whole"))
     assert not [path for path, _ in server.requests if "/wavs/" in path]
     server.requests.clear()
     [hard] = cli.json("eval", "--testset", "seedtts_hard", "--nfe", 1, "--metrics", "sim", "--out", "hard")
     assert (hard["scored"], [path.rpartition("/")[2] for path, _ in server.requests]) == (1, ["hardcase.lst"])
-    assert stored.load(Path("hard"))[0].rows[0]["seconds"] > 40
+    assert stored.load(Path("hard"))[0].rows[0].seconds > 40
 
 
 def test_with_no_hub_every_missing_file_is_named(cli, monkeypatch):
@@ -66,9 +65,8 @@ def test_with_no_hub_every_missing_file_is_named(cli, monkeypatch):
 @pytest.mark.parametrize("judge", ["funasr/paraformer-zh", "seaco_paraformer"])
 def test_a_mandarin_error_rate_beside_the_papers_is_marked(judge):
     result = made_up.result(kind="ground-truth", testset={"name": "seedtts_zh"})
-    judges = result.judges | {"wer": result.judges["wer"] | {"judge": f"{judge}, f5 protocol"}}
-    [board] = leaderboard.boards([replace(result, judges=judges)])
-    marked = {row[3]: "judge may differ" in row[-1] for row in published.table(board)[1:]}
+    [board] = leaderboard.boards([made_up.judged_by(result, "wer", name=f"{judge}, f5 protocol")])
+    marked = {row[3]: "judge may differ" in row[-1] for row in tables.beside_published(board)[1:]}
     assert marked == {"1.26": True, "0.76": False}
 
 

@@ -46,7 +46,7 @@ def kill(launcher):
 
 
 def digests(out):
-    return [row["digest"] for row in stored.load(Path(out))[0].rows]
+    return [row.digest for row in stored.load(Path(out))[0].rows]
 
 
 def test_two_nodes_give_the_rows_of_one_process_after_one_is_killed(cli, nodes, monkeypatch):

@@ -11,9 +11,11 @@ from PIL import Image
 
 from f5bench import report
 from f5bench.core import Sampling
-from f5bench.report import cheapest, exports, markdown, notes, plots, published, tables
+from f5bench.core.settings.evaluation import Timing
+from f5bench.report import exports, markdown, notes, plots, tables
 from f5bench.results import leaderboard
-from tests.report.made_up import JUDGES, result, spoken_by, with_failures
+from f5bench.results.records import Latency
+from tests.results.made_up import judged_by, result, spoken_by, with_failures, with_scores
 
 
 def board_of(*results, times=()):
@@ -24,7 +26,7 @@ def board_of(*results, times=()):
 def test_seeds_are_pooled_and_references_are_not_ranked():
     seeds = [result(sampling=Sampling(seed=seed)) for seed in range(3)]
     board = board_of(result("bad", slips=0.9), *seeds, result("truth", slips=0, kind="ground-truth"), result("twin"))
-    rows = {entry.label: entry.row for entry in board.entries}
+    rows = {line["label"]: line for line in board.table()}
     assert [entry.label for entry in board.entries][::3] == ["truth", "bad nfe 32"]
     assert {label: row.get("wer_rank") for label, row in rows.items()} == {
         "truth": None,
@@ -32,38 +34,53 @@ def test_seeds_are_pooled_and_references_are_not_ranked():
         "twin nfe 32": 1,
         "bad nfe 32": 3,
     }
-    assert rows["f5 nfe 32"]["wer"] == pytest.approx(sum(one.summary["wer"] for one in seeds) / 3)
+    assert rows["f5 nfe 32"]["wer"] == pytest.approx(sum(one.summary.intervals["wer"].mean for one in seeds) / 3)
     assert (rows["f5 nfe 32"]["seeds"], rows["f5 nfe 32"]["scored"]) == (3, 600)
 
 
 def test_other_judges_or_lists_never_share_a_ranking():
-    other_judge = replace(result("b"), judges=JUDGES | {"sim": {"judge": "other", "higher_is_better": True}})
+    other_judge = judged_by(result("b"), "sim", name="other")
     boards = leaderboard.boards([result("a"), other_judge, result("c", testset={"digest": "1"})])
     assert len({board.name for board in boards}) == 3
 
 
 def test_published_figures_stand_only_beside_the_same_measurement():
     def beside(one, times=()):
-        return [row[1:2] + row[3:] for row in published.table(board_of(one, times=times))[1:]]
+        return [row[1:2] + row[3:] for row in tables.beside_published(board_of(one, times=times))[1:]]
 
     ours = result(published="F5TTS_Base", sim=0.7)
     assert beside(ours) == [
-        ["WER %", "2.42", f"{ours.summary['wer'] - 2.42:+.2f}", "arXiv:2410.06885 Table 1"],
-        ["SIM", "0.66", f"{ours.summary['sim'] - 0.66:+.3f}", "arXiv:2410.06885 Table 1"],
+        ["WER %", "2.42", f"{ours.summary.intervals['wer'].mean - 2.42:+.2f}", "arXiv:2410.06885 Table 1"],
+        ["SIM", "0.66", f"{ours.summary.intervals['sim'].mean - 0.66:+.3f}", "arXiv:2410.06885 Table 1"],
     ]
     assert [row[1] for row in beside(result(kind="ground-truth"))] == ["2.23", "0.69"]
-    assert len(beside(replace(ours, judges=JUDGES | {"wer": JUDGES["wer"] | {"judge": "openai/whisper-base"}}))) == 1
-    timed = vars(Sampling()) | {"system": "f5", "rtf": 0.2, "model_only": True, "seconds": 10}
-    assert beside(ours, [timed | {"hardware": "NVIDIA GeForce RTX 3090"}])[-1][:3] == ["RTF", "0.31", "-0.110"]
-    assert beside(ours, [timed | {"hardware": "NVIDIA H100"}]) == beside(ours)
+    assert len(beside(judged_by(ours, "wer", name="openai/whisper-base"))) == 1
+    rtfs = dict.fromkeys(("rtf", "rtf_least", "rtf_most"), 0.2)
+    timed = Latency(
+        system="f5",
+        sampling=Sampling(),
+        precision="fp16",
+        **rtfs,
+        stage_seconds={},
+        peak_memory_mb=0,
+        timing=Timing(model_only=True),
+        hardware="NVIDIA GeForce RTX 3090",
+    )
+    assert Latency.from_columns(timed.columns()) == timed
+    assert beside(ours, [timed])[-1][:3] == ["RTF", "0.31", "-0.110"]
+    assert beside(ours, [replace(timed, hardware="NVIDIA H100")]) == beside(ours)
     for other in (
         result("F5TTS_Base"),
         result(published="F5TTS_v1_Base"),
         result(published="F5TTS_Base", testset={"complete": False}),
         result(published="F5TTS_Base", sampling=Sampling(cfg=1)),
-        result(published="F5TTS_Base", vocoder={"name": "griffin_lim"}),
+        with_failures(ours, "missing"),
     ):
         assert not beside(other)
+
+
+def cheapest_of(*sweep):
+    return markdown.render([board_of(*sweep)], [{}], None).splitlines()[-1].removeprefix("- ")
 
 
 def test_the_cheapest_setting_is_named_only_if_it_is_shown():
@@ -71,7 +88,7 @@ def test_the_cheapest_setting_is_named_only_if_it_is_shown():
         sweep = [
             result(sampling=Sampling(nfe=4 << at), slips=0.05, sim=sim, cases=cases) for at, sim in enumerate(sims)
         ]
-        return cheapest.verdicts(board_of(*sweep))[1]
+        return cheapest_of(*sweep)
 
     assert verdict(900, 0.5, 0.598, 0.6) == "f5: nfe 8 is the cheapest setting that is shown to be within the margins."
     assert verdict(900, 0.5, 0.59, 0.6).endswith("cannot tell whether nfe 8 would do.")
@@ -80,14 +97,14 @@ def test_the_cheapest_setting_is_named_only_if_it_is_shown():
 
 def test_a_setting_with_a_failed_clip_is_never_the_cheapest():
     cheap, dear = (result(sampling=Sampling(nfe=nfe), slips=0, cases=2000) for nfe in (4, 8))
-    assert "nfe 4 is the cheapest" in cheapest.verdicts(board_of(cheap, dear))[1]
-    assert "nfe 8 is the cheapest" in cheapest.verdicts(board_of(with_failures(cheap, "missing"), dear))[1]
+    assert "nfe 4 is the cheapest" in cheapest_of(cheap, dear)
+    assert "nfe 8 is the cheapest" in cheapest_of(with_failures(cheap, "missing"), dear)
 
 
 def test_the_board_states_its_claim():
     def stated(*scored):
         board = board_of(*scored)
-        row = board.entries[0].row
+        row = board.table()[0]
         return " ".join(notes.caveats(board)), row["resampled"], row["sim_high"] - row["sim_low"]
 
     three = spoken_by(result(), 3)
@@ -102,21 +119,21 @@ def test_the_board_states_its_claim():
 
 
 def test_every_format_gives_the_language_the_failures_and_a_low_sample_rate(tmp_path):
-    failing = with_failures(result("a", cases=10), None, "broken", "missing", "missing")
+    failing = with_failures(result("a", cases=10), "missing", "broken", "missing", "missing")
     narrow = result("b", cases=10)
-    for row, rate in zip(narrow.rows, [8000, 11025, 16000, 24000], strict=False):
-        row["rate"] = rate
+    for at, rate in enumerate([8000, 11025, 16000, 24000]):
+        narrow.rows[at] = narrow.rows[at]._replace(rate=rate)
     report.write([failing, narrow], tmp_path, tmp_path, None)
     for name in ("leaderboard.md", "leaderboard.tex", "listen.html"):
         text = (tmp_path / name).read_text()
         assert "The language is English, and intelligibility is the word error rate (WER)." in text
-        assert "a nfe 32 lacks 4 of 10 clips: missing (2); broken (1)." in text
+        assert "a nfe 32 lacks 4 of 10 clips: missing (3); broken (1)." in text
         assert "16 kHz: 2 of 4 clips of b nfe 32 (as low as 8 kHz)." in text
     with (tmp_path / "utterances.csv").open() as clips, (tmp_path / "leaderboard.csv").open() as board:
         rows = list(csv.DictReader(clips))
         assert {row["language"] for row in csv.DictReader(board)} == {"en"}
-    assert ([row["failure"] for row in rows[:3]], rows[10]["rate"]) == (["", "broken", "missing"], "8000")
-    mandarin = " ".join(notes.caveats(board_of(result(testset={"language": "zh"}))))
+    assert ([row["failure"] for row in rows[:3]], rows[10]["rate"]) == (["missing", "broken", "missing"], "8000")
+    mandarin = " ".join(notes.caveats(board_of(judged_by(result(testset={"language": "zh"}), "wer", title="CER %"))))
     assert "Mandarin, and intelligibility is the character error rate" in mandarin
     assert "kHz" not in mandarin
 
@@ -133,8 +150,7 @@ def test_reasons_are_counted_together_without_their_paths():
 @pytest.mark.parametrize("sweep", [(), (4, 8)])
 def test_an_engine_may_be_timed_without_a_sampler(sweep, tmp_path):
     engines = [result(name, kind="python", cases=20) for name in "ab"]
-    for at, engine in enumerate(engines, 1):
-        engine.summary["rtf"] = at / 4
+    engines = [replace(one, summary=replace(one.summary, rtf=at / 4)) for at, one in enumerate(engines, 1)]
     scored = [*engines, *(result(sampling=Sampling(nfe=nfe), cases=20) for nfe in sweep)]
     [board] = report.write(scored, tmp_path, tmp_path, None)
     header, *rows = tables.main(board)
@@ -173,7 +189,7 @@ def test_plots_follow_the_sweep(tmp_path):
 )
 def test_names_and_transcripts_stay_text(text, tmp_path):
     scored = [result(text, Sampling(nfe=nfe), cases=4) for nfe in (4, 8)]
-    scored[0].rows[0].update(transcript=text, text=text, wer=1.0)
+    scored[0].rows[0] = with_scores(scored[0].rows[0], transcript=text, wer=1.0)._replace(text=text)
     report.write(scored, tmp_path, tmp_path, text)
     with (
         (tmp_path / "utterances.csv").open(newline="") as clips,

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from f5bench import report, testsets
 from f5bench.results import stored
-from tests.report.made_up import ERRORS, JUDGES, TEXT
+from tests.results.made_up import ERRORS, JUDGES, TEXT, with_scores
 
 CASES = testsets.mini(None).cases[:3]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -15,9 +15,9 @@ def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
     scored = stored.load(Path("the out#1"))
     for result in scored:
         result.judges["wer"] = JUDGES["wer"]
-        for row, errors in zip(result.rows, [ERRORS[0], ERRORS[0], ERRORS[1]], strict=True):
-            row.update(errors, text=f"{TEXT} {MARKUP}" if row is result.rows[0] else TEXT)
-    scored[0].rows[1].update(audio=None, digest=None)
+        for at, errors in enumerate([ERRORS[0], ERRORS[0], ERRORS[1]]):
+            result.rows[at] = with_scores(result.rows[at], **errors)._replace(text=TEXT if at else f"{TEXT} {MARKUP}")
+    scored[0].rows[1] = scored[0].rows[1]._replace(audio=None, digest=None)
     report.write(scored, Path("the out#1"), Path("the out#1"), None)
     shutil.move("the out#1", "moved")
     page.goto(Path("moved/listen.html").absolute().as_uri())
@@ -26,7 +26,7 @@ def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
         return page.locator("tbody .id").all_inner_texts()
 
     assert page.locator("thead th").all_inner_texts() == ["Text", "Prompt", "Recording", "resynthesis", "nano nfe 1"]
-    assert ids() == [row["id"] for row in sorted(scored[1].rows, key=lambda row: row["sim"])]
+    assert ids() == [row.id for row in sorted(scored[1].rows, key=lambda row: row.scores["sim"])]
     assert page.locator("td", has_text="missing").count() == 1
     page.select_option("#sort", label="WER %, worst first")
     assert ids()[0] == CASES[2].id

@@ -6,7 +6,7 @@ A page that is opened from a file may not read audio samples, so the spectrogram
 from contextlib import suppress
 from pathlib import Path
 
-from f5bench.core import InputError, Json, TestSet, audio, spectrogram, store, workers
+from f5bench.core import InputError, TestSet, audio, spectrogram, store, workers
 
 PICTURES = "scores/spectrograms"
 _SIZE = (240, 64)  # pixels
@@ -16,8 +16,8 @@ def _listing(out: Path, digest: str) -> Path:
     return out / "scores" / f"cases-{digest}.json"
 
 
-def keep(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
-    """`clips` are by digest."""
+def save(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
+    """List the prompts and recordings of `testset`. Draw them and `clips`, which are audio files by digest."""
     cases, clips = {}, dict(clips)
     for case in testset.cases:
         own = {"prompt": (testset.prompts[case.prompt], case.prompt)} if case.prompt_audio else {}
@@ -37,9 +37,9 @@ def keep(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
     store.over_files(draw, workers.share(lacking, "spectrograms"))
 
 
-def load(out: Path, digest: str) -> Json:
-    """By case id."""
-    return store.read_json(file)["cases"] if (file := _listing(out, digest)).is_file() else {}
+def load(out: Path, digest: str) -> dict[str, dict[str, dict[str, str]]]:
+    """By case id, the "audio" file and the "digest" of its "prompt" and its "recording"."""
+    return store.read_json(_listing(out, digest))["cases"] if _listing(out, digest).is_file() else {}
 
 
 def picture_name(digest: str) -> str:

@@ -5,8 +5,10 @@ import pytest
 
 from f5bench.cli import main
 from f5bench.core import InputError, Sampling
+from f5bench.core.types import MetricSpec
 from f5bench.results import leaderboard, stored
-from tests.report.made_up import JUDGES, result, spoken_by, with_failures
+from f5bench.results.records import Judge
+from tests.results.made_up import JUDGES, judged_by, result, spoken_by, with_failures, with_scores
 
 
 def gate(a, b, *options):
@@ -36,20 +38,20 @@ def test_the_gate_allows_no_failed_clip(cli):
     assert gate(a, b) == 0
     assert gate(a, with_failures(b, "a copy of the prompt")) == 1
     assert "allows no failed clip" in cli.capsys.readouterr().out
-    gate(with_failures(a, None), b)
+    gate(with_failures(a, "missing"), b)
     assert not cli.json("compare", "a", "b")[0]["passed"]
 
 
 def test_the_same_clips_pass_only_with_the_same_scores(cli):
     a = result(cases=600)
     assert gate(a, replace(a, system="copy")) == 0
-    assert gate(a, replace(a, rows=[row | {"sim": row["sim"] - 0.1} for row in a.rows])) == 1
+    assert gate(a, replace(a, rows=[with_scores(row, sim=row.scores["sim"] - 0.1) for row in a.rows])) == 1
 
 
 def own_metric(system, scores):
     scored = result(system, cases=len(scores))
-    rows = [row | {"Clicks": score} for row, score in zip(scored.rows, scores, strict=True)]
-    return replace(scored, rows=rows, judges={"Clicks": {"judge": "mine", "higher_is_better": False}})
+    rows = [with_scores(row, Clicks=score) for row, score in zip(scored.rows, scores, strict=True)]
+    return replace(scored, rows=rows, judges={"Clicks": Judge(MetricSpec("Clicks", False), "mine", {}, "CLICKS")})
 
 
 def test_a_users_metric_passes_only_on_evidence(cli):
@@ -80,7 +82,7 @@ def test_voices_are_fixed_by_the_option_or_by_both_results(cli):
 
 def test_a_comparison_says_what_moved_and_what_differs(cli):
     worse = result(sampling=Sampling(nfe=8), sim=0.5, precision="int8")
-    worse.rows[7]["wer"] = 3.0
+    worse.rows[7].scores["wer"] = 3.0
     gate(result(), worse)
     [found] = cli.json("compare", "a", "b")
     sim = found["metrics"]["sim"]
@@ -123,7 +125,7 @@ def test_sweeps_are_paired_by_setting_or_picked(cli):
     [
         (result(testset={"digest": "1"}), (), "prompts differ"),
         (replace(result(), judges={"sim": JUDGES["sim"]}), (), "they differ in wer"),
-        (replace(result(), judges=JUDGES | {"sim": JUDGES["sim"] | {"model": "other"}}), (), "sim model"),
+        (judged_by(result(), "sim", identity={"model": "other"}), (), "sim model"),
         (result(), ("--margin", "1"), "wer=1,sim=0.01"),
         (result(), ("--margin", "wer=nan"), "from 0 up"),
         (result(), ("--margin", "utmos=1"), "choose from wer"),

@@ -1,0 +1,109 @@
+"""Each result has a file under `scores/results/`. `scores/index.json` lists those that were last asked for."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from f5bench.core import InputError, Json, Sampling, store
+from f5bench.core.types import MetricSpec, SystemFacts
+from f5bench.results.records import Environment, Interval, Judge, Result, Row, Summary, TestSetFacts
+
+
+def editable_clips(result: Result) -> list[str | None]:
+    """The digests of its clips, if a user can edit them while the system's identity stays the same."""
+    return [row.digest for row in result.rows] if result.facts.audio_can_change else []
+
+
+def _subject(result: Result) -> Json:
+    """What was measured, and by which judges."""
+    sampling, testset = result.sampling and result.sampling.stored(), asdict(result.testset)
+    system = {"system": result.system, "identity": result.identity}
+    return system | {"sampling": sampling, "testset": testset, "judges": result.judge_keys}
+
+
+def _name(result: Result) -> str:
+    return f"results/{result.board_key}-{store.fingerprint([*_subject(result).values()], editable_clips(result))}.json"
+
+
+def write(result: Result, out: Path, name: str) -> None:
+    metrics = {metric: asdict(judge) for metric, judge in result.judges.items()}
+    for judge in metrics.values():
+        judge["spec"]["limits"] = list(map(str, judge["spec"]["limits"]))  # JSON has no infinity
+    record = _subject(result) | {"metrics": metrics, "rows": [row.columns() for row in result.rows]}
+    record |= {"summary": asdict(result.summary), "environment": asdict(result.environment)}
+    record |= {"fixed_voices": result.fixed_voices, "facts": asdict(result.facts)}
+    store.write_json(out / "scores" / name, record, indent=None)
+
+
+def _read(out: Path, name: str) -> Result:
+    record = store.read_json(out / "scores" / name)
+    if "metrics" not in record:
+        from f5bench.results import migrations  # it imports the systems and the metrics, which is slow
+
+        return migrations.old_result(record, out)
+    for judge in record["metrics"].values():
+        judge["spec"] = MetricSpec(**judge["spec"] | {"limits": tuple(map(float, judge["spec"]["limits"]))})
+    intervals = {name: Interval(*values) for name, values in record["summary"]["intervals"].items()}
+    return Result(
+        system=record["system"],
+        identity=record["identity"],
+        sampling=record["sampling"] and Sampling(**record["sampling"]),
+        testset=TestSetFacts(**record["testset"]),
+        judges={metric: Judge(**judge) for metric, judge in record["metrics"].items()},
+        rows=list(map(Row.from_columns, record["rows"])),
+        summary=Summary(**record["summary"] | {"intervals": intervals}),
+        environment=Environment(**record["environment"]),
+        fixed_voices=record["fixed_voices"],
+        facts=SystemFacts(**record["facts"]),
+    )
+
+
+def read_index(out: Path) -> Json:
+    if not (out / "scores" / "index.json").is_file():
+        raise InputError(f"{out} holds no scores; `f5bench score` or `f5bench eval` writes them")
+    return store.read_json(out / "scores" / "index.json")
+
+
+def write_index(names: list[str], out: Path, command: str | None) -> None:
+    store.write_json(out / "scores" / "index.json", {"results": names, "command": command})
+
+
+def save(results: Sequence[Result], out: Path, command: str | None) -> None:
+    """Store `results` as the latest in the folder `out`, with the `command` that made them. Earlier results stay."""
+    for result in results:
+        write(result, out, _name(result))
+    write_index(list(map(_name, results)), out, command)
+
+
+def load(out: Path) -> list[Result]:
+    """The results that were last asked for in the folder `out`."""
+    return [_read(out, name) for name in read_index(out)["results"]]
+
+
+def command(out: Path) -> str | None:
+    """The command that made the latest results."""
+    return read_index(out).get("command")
+
+
+def earlier(like: Result, out: Path) -> Result | None:
+    """The stored result that has the same system, setting, cases and judges as `like`."""
+    with suppress(store.Damaged, FileNotFoundError):
+        return _read(out, _name(like))
+    return None
+
+
+def every(out: Path, boards: Collection[str] | None = None, skipped: Collection[str] = ()) -> dict[str, Result]:
+    """By file name, the results from newest to oldest that have a `board_key` in `boards` and are not `skipped`."""
+    found = {}
+    for file in sorted(out.glob("scores/results/*.json"), key=lambda file: (-file.stat().st_mtime_ns, file)):
+        name, board = f"results/{file.name}", file.stem.rpartition("-")[0]
+        is_of_another_board = board and boards is not None and board not in boards
+        if name not in skipped and not is_of_another_board:
+            found[name] = _read(out, name)
+    return {name: result for name, result in found.items() if boards is None or result.board_key in boards}
+
+
+def others_like(latest: Sequence[Result], out: Path) -> dict[str, Result]:
+    """The other stored results that have the cases and judges of any of `latest`."""
+    return every(out, {result.board_key for result in latest}, set(map(_name, latest)))
