@@ -81,7 +81,7 @@ def measure(system: FlowSystem, sampling: Sampling, timing: Timing) -> Latency:
         system=system.name,
         sampling=sampling,
         precision=system.precision,
-        compiled=system.synthesiser.compiled,
+        compiled=system.synthesiser.route.compiled,
         rtf=float(each.mean()),
         rtf_least=float(each.min()),
         rtf_most=float(each.max()),

@@ -1,4 +1,4 @@
-"""The table of architectures. Imports no torch."""
+"""The table of architectures. The field names are stored in checkpoints and cache keys. Imports no torch."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -16,7 +16,7 @@ class MelSpec:
     floor: float = 1e-5
     centre: float = 0.0  # the network sees (log mel - centre) / spread
     spread: float = 1.0
-    lower_loud: bool = False  # the published models only raise quiet prompts to the standard level
+    lower_loud: bool = False  # also turn loud prompts down; the published models only turn quiet ones up
 
     @property
     def frames_per_second(self) -> float:
@@ -30,11 +30,11 @@ class Architecture:
     depth: int
     ff_factor: int
     text_width: int
-    text_blocks: int
-    rotary_heads: int | None = None  # None: all of them
-    mask_filler: bool = True
+    text_blocks: int  # ConvNeXt blocks in the text encoder
+    rotary_heads: int | None = None  # the number of heads that get RoPE; None means all
+    mask_filler: bool = True  # upstream's text_mask_padding
     tokeniser: Literal["pinyin", "char", "letters"] = "pinyin"
-    durations: bool = False  # lay the text on predicted durations, which no published model does
+    durations: bool = False  # uses a duration predictor, which no published model does
     mel: MelSpec = MelSpec()
 
     @property
@@ -45,17 +45,9 @@ class Architecture:
 _F5_V1 = Architecture("dit", width=1024, depth=22, ff_factor=2, text_width=512, text_blocks=4)
 _F5_V0 = replace(_F5_V1, rotary_heads=1, mask_filler=False)
 _E2 = replace(_F5_V0, backbone="unett", depth=24, ff_factor=4, text_width=100, text_blocks=0)
-_F5_NANO = Architecture(
-    "dit",
-    width=256,
-    depth=6,
-    ff_factor=2,
-    text_width=192,
-    text_blocks=3,
-    tokeniser="letters",
-    durations=True,
-    mel=MelSpec(rate=16_000, fft=800, hop=400, bands=64, floor=0.01, centre=-0.75, spread=1.85, lower_loud=True),
-)
+_NANO_MEL = MelSpec(rate=16_000, fft=800, hop=400, bands=64, floor=0.01, centre=-0.75, spread=1.85, lower_loud=True)
+_NANO_SIZE = Architecture("dit", width=256, depth=6, ff_factor=2, text_width=192, text_blocks=3)
+_F5_NANO = replace(_NANO_SIZE, tokeniser="letters", durations=True, mel=_NANO_MEL)
 
 PUBLISHED = {
     "F5TTS_v1_Base": _F5_V1,

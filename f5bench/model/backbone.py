@@ -1,5 +1,4 @@
-"""What the backbones have in common: the work that depends on the case alone, or on the time alone, stands apart,
-so that a solve does it once."""
+"""The base class of the backbones, and their inputs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,23 +13,22 @@ from torch.utils.checkpoint import checkpoint
 from f5bench.model.arch import Architecture
 from f5bench.model.durations import DurationPredictor, length_regulator
 from f5bench.model.kernels import Mask
-from f5bench.model.layers import ConvPositions, Rotary, TimeEmbedding, lengths_to_mask
-from f5bench.model.text_encoder import FILLER, TextEncoder
+from f5bench.model.layers import FILLER, ConvPositions, Rotary, TextEncoder, TimeEmbedding, lengths_to_mask
 
 
 @dataclass(frozen=True)
 class Conditioning:
-    """What the network is told about a padded batch."""
+    """The audio and text conditions of a padded batch."""
 
-    mel: Tensor  # (batch, frame, band); zero where the speech is unknown or withheld
-    frames: Tensor  # (batch,)
+    mel: Tensor  # (batch, frame, band); zero where the audio is masked or dropped
+    frames: Tensor  # (batch,); the length of each item
     ids: Tensor  # (batch, token)
-    has_text: Tensor  # (batch,); false withholds the text
-    durations: Tensor | None = None  # (batch, token), for an architecture that has them
+    has_text: Tensor  # (batch,); false drops the text, for classifier-free guidance
+    durations: Tensor | None = None  # (batch, token), in frames; only with a duration predictor
 
     @classmethod
     def collate(cls, mels: Sequence[Tensor], ids: Sequence[Tensor], durations: Sequence[Tensor] = ()) -> "Conditioning":
-        """Pad single items into a batch."""
+        """Pad single items into a batch. Each mel is (frame, band), and each of the others is (token,)."""
         return cls(
             mel=pad_sequence(list(mels), batch_first=True),
             frames=torch.tensor([len(mel) for mel in mels]),
@@ -45,19 +43,23 @@ class Conditioning:
 
 @dataclass(frozen=True)
 class Context:
-    """A `Conditioning`, encoded."""
+    """An encoded `Conditioning`. It is the same at every solver step."""
 
-    cond_embed: Tensor  # its share of the input projection
-    frame_mask: Tensor | None  # None when nothing is padding
+    cond_embed: Tensor  # (batch, frame, channel); the conditions' term of the input projection
+    frame_mask: Tensor | None  # (batch, frame); None if there is no padding
     freqs_cis: Tensor
-    mask: Mask  # for attention, over all that the blocks see: the frames, and any time or text beside them
-    text: Tensor | None = None  # for a backbone that keeps text apart from frames
+    mask: Mask  # the attention mask, which also covers any time token or text tokens
+    text: Tensor | None = None  # (batch, token, channel); only for MMDiT
 
 
 class Backbone(nn.Module):
-    """Predicts the velocity of noisy mel frames: `forward(x, modulation(times), context(given))`."""
+    """Predicts the velocity of noisy mel frames `x`. Both are (batch, frame, band).
 
-    def __init__(self, arch: Architecture, vocabulary_size: int, *, text_in_frames: bool = True) -> None:
+    Call it as `network(x, network.modulation(times), network.context(cond))`. The time and the conditions are encoded
+    separately, so that sampling can encode them once, before its first step.
+    """
+
+    def __init__(self, arch: Architecture, vocabulary_size: int) -> None:
         super().__init__()
         self.arch = arch
         self.recompute = False  # activation checkpointing
@@ -65,22 +67,22 @@ class Backbone(nn.Module):
         positions = arch.text_blocks > 0 and not arch.durations
         self.text = TextEncoder(vocabulary_size, arch.text_width, arch.text_blocks, positions=positions)
         self.durations = DurationPredictor(vocabulary_size) if arch.durations else None
-        self.input = nn.Linear(2 * arch.mel.bands + arch.text_width * text_in_frames, arch.width)
+        self.input = nn.Linear(2 * arch.mel.bands + (0 if arch.backbone == "mmdit" else arch.text_width), arch.width)
         self.positions = ConvPositions(arch.width)
         self.rotary = Rotary(arch)
         self.output = nn.Linear(arch.width, arch.mel.bands)
 
     def modulation(self, times: Tensor) -> Tensor:
-        """One row for each time."""
+        """Encode flow times of shape (time,). The result has one row for each time."""
         raise NotImplementedError
 
     def context(self, cond: Conditioning) -> Context:
         size = cond.mel.shape[1]
         return self._context(cond, torch.cat([cond.mel, self._text_frames(cond)], -1), self.rotary.freqs_cis(size))
 
-    def _context(self, cond: Conditioning, known: Tensor, freqs_cis: Tensor) -> Context:
-        frame_mask = lengths_to_mask(cond.frames, known.shape[1])
-        cond_embed = F.linear(known, self.input.weight[:, self.arch.mel.bands :], self.input.bias).float()
+    def _context(self, cond: Conditioning, features: Tensor, freqs_cis: Tensor) -> Context:
+        frame_mask = lengths_to_mask(cond.frames, features.shape[1])
+        cond_embed = F.linear(features, self.input.weight[:, self.arch.mel.bands :], self.input.bias).float()
         mask = None if frame_mask.all() else frame_mask
         return Context(cond_embed, mask, freqs_cis, mask)
 
@@ -91,7 +93,7 @@ class Backbone(nn.Module):
             return length_regulator(tokens, cond.durations, size) * cond.has_text[:, None, None]
         frame_mask = lengths_to_mask(cond.frames, size)
         ids = F.pad(cond.ids, (0, size - cond.ids.shape[1]), value=FILLER) * frame_mask
-        # The filler mask follows the real text even where the text is withheld.
+        # As in upstream, the filler mask comes from the real text, even when the text is dropped.
         return self.text(ids * cond.has_text[:, None], frame_mask, ids != FILLER if self.arch.mask_filler else None)
 
     def _embed(self, x: Tensor, context: Context) -> Tensor:

@@ -1,4 +1,4 @@
-"""What a model's name or file stands for, found without loading its weights."""
+"""Finds the checkpoint for a model name or path, without loading its weights."""
 
 import json
 from dataclasses import asdict, dataclass, replace
@@ -20,7 +20,7 @@ class CheckpointInfo:
     arch: Architecture
     vocabulary: Vocabulary
     weights: str  # "ema" or "live"
-    ours: bool = False
+    ours: bool = False  # written by f5bench, and not by upstream
     update: int | None = None
     published: str | None = None  # its name, if it is one of the published files
 
@@ -54,30 +54,30 @@ def _header(path: Path) -> Json | None:
     return header
 
 
-def _weights_kind(path: Path, asked: str | None, *, ours: bool) -> str:
-    """The weights that are used are always recorded: those asked for, or else the EMA where the file has one."""
+def _pick_weights(path: Path, asked: str | None, *, ours: bool) -> str:
+    """The kind of weights that was asked for. The default is the EMA, if the file has it."""
 
-    def look() -> str:
+    def inspect() -> str:
         from f5bench.model import layouts
 
         return " ".join(layouts.read(path, ours=ours).sets)
 
-    available = store.remembered("weights", [store.digest(path)], look).split()
+    available = store.remembered("weights", [store.digest(path)], inspect).split()
     if not available or asked not in (None, *available):
         raise InputError(f"{path} holds no {asked or 'model'} weights, only: {', '.join(available) or 'none'}")
     return asked or available[0]
 
 
 def _vocabulary(vocab: Path, checkpoint: Path) -> Vocabulary:
-    """Blank or repeated lines can be counted in two ways, and the checkpoint's embedding says which is right."""
+    """Blank or repeated lines can be counted in two ways. The size of the checkpoint's embedding decides."""
 
-    def look() -> str:
+    def inspect() -> str:
         from f5bench.model import layouts
 
         tensors = next(iter(layouts.read(checkpoint, ours=False).sets.values()), {})
-        return str(len(tensors.get("text_embed.text_embed.weight", ())) - 1)
+        return str(len(tensors.get(layouts.UPSTREAM_EMBEDDING, ())) - 1)
 
-    return Vocabulary.read(vocab).fitted(int(store.remembered("tokens", [store.digest(checkpoint)], look)))
+    return Vocabulary.read(vocab).fitted(int(store.remembered("tokens", [store.digest(checkpoint)], inspect)))
 
 
 def exists(model: str) -> bool:
@@ -100,16 +100,19 @@ def checkpoints(model: str) -> list[str]:
 
 def needed_downloads(model: str, vocab: Path | None = None) -> list[str]:
     check_exists(model)
+    if model in BUNDLED:
+        return []
     if model in model_names():
-        return [] if model in BUNDLED else [model] if vocab else [model, "vocab"]
+        return [model] if vocab else [model, "vocab"]
     path = Path(checkpoints(model)[-1])
     return [] if vocab or _header(path) or path.with_name("vocab.txt").is_file() else ["vocab"]
 
 
 def find(model: str, arch: str | None = None, vocab: Path | None = None, weights: str | None = None) -> CheckpointInfo:
-    """A training run stands for its last checkpoint.
+    """Describe `model`, which is a name such as "f5_nano", a weight file, or a training run (its last checkpoint).
 
-    The architecture comes from the file itself, from a published digest, or from `arch`. It is never guessed.
+    `arch` and `vocab` are for a file that is neither ours nor published; the architecture is never guessed.
+    `weights` is "ema" or "live".
     """
     if weights is not None:
         check_name("kind of weights", weights, ("ema", "live"))
@@ -119,18 +122,11 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
     stated = None if arch is None else look_up("architecture", arch, ARCHITECTURES)
     if header := _header(path):
         own = Architecture(**header["arch"] | {"mel": MelSpec(**header["arch"]["mel"])})
-        info = CheckpointInfo(
-            path,
-            own,
-            Vocabulary(header["vocabulary"]),
-            _weights_kind(path, weights, ours=True),
-            ours=True,
-            update=header["update"],
-        )
-        given = Vocabulary.read(vocab).fitted(len(info.vocabulary)) if vocab else info.vocabulary
-        if stated not in (None, own) or given.tokens != info.vocabulary.tokens:
+        vocabulary, kind = Vocabulary(header["vocabulary"]), _pick_weights(path, weights, ours=True)
+        given = Vocabulary.read(vocab).fitted(len(vocabulary)) if vocab else vocabulary
+        if stated not in (None, own) or given.tokens != vocabulary.tokens:
             raise InputError(f"{path} carries another architecture or vocabulary: leave out --arch and --vocab")
-        return info
+        return CheckpointInfo(path, own, vocabulary, kind, ours=True, update=header["update"])
     known = model if model in PUBLISHED else download.name_of(store.digest(path))
     if known in PUBLISHED:
         if stated not in (None, PUBLISHED[known]):
@@ -144,5 +140,5 @@ def find(model: str, arch: str | None = None, vocab: Path | None = None, weights
     beside = path.with_name("vocab.txt")
     vocab = vocab or (beside if beside.is_file() else download.fetch_file("vocab"))
     return CheckpointInfo(
-        path, stated, _vocabulary(vocab, path), _weights_kind(path, weights, ours=False), published=known
+        path, stated, _vocabulary(vocab, path), _pick_weights(path, weights, ours=False), published=known
     )

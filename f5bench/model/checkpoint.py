@@ -1,4 +1,4 @@
-"""Our checkpoint files, and building a network from stored weights."""
+"""Builds networks, and loads, saves and exports their weights."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -18,8 +18,7 @@ from f5bench.model.mmdit import MMDiT
 from f5bench.model.text import Vocabulary
 from f5bench.model.unett import UNetT
 
-BACKBONES: dict[str, type[DiT | UNetT | MMDiT]] = {"dit": DiT, "unett": UNetT, "mmdit": MMDiT}
-_UPSTREAM_EMBEDDING = "text_embed.text_embed.weight"
+BACKBONES: dict[str, type[Backbone]] = {"dit": DiT, "unett": UNetT, "mmdit": MMDiT}
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,14 @@ def build(arch: Architecture, vocabulary_size: int) -> Backbone:
 
 
 def load(info: CheckpointInfo) -> LoadedModel:
-    """The network in fp32 on the CPU."""
+    """Load the network that `catalog.find` described, in fp32 on the CPU. A missing or wrong tensor is an error."""
     stored = layouts.read(info.path, ours=info.ours)
     with torch.device("meta"):
         network = build(info.arch, len(info.vocabulary))
     expected = network.state_dict()
     found = stored.sets[info.weights]
     wanted = expected if info.ours else layouts.to_upstream(expected, info.arch)
-    embedding = found.get(_UPSTREAM_EMBEDDING)
+    embedding = found.get(layouts.UPSTREAM_EMBEDDING)
     if embedding is not None and len(embedding) - 1 != len(info.vocabulary):
         raise InputError(
             f"{info.path} was trained with {len(embedding) - 1} tokens, and the vocabulary has "
@@ -63,7 +62,7 @@ def _write(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str
 def save(
     path: Path, networks: dict[str, Backbone], vocabulary: Vocabulary, update: int = 0, *, compact: bool = False
 ) -> None:
-    """Store `networks` ("ema", "live" or both) with their architecture and vocabulary. `compact` halves the size."""
+    """Store `networks` ("ema", "live" or both) with their architecture and vocabulary. `compact` uses fp16."""
     tensors = {
         f"{kind}.{name}": (tensor.half() if compact and tensor.ndim > 1 else tensor).cpu().contiguous()
         for kind, network in networks.items()
@@ -77,7 +76,7 @@ def save(
 def export(info: CheckpointInfo, folder: Path) -> None:
     """Write the weights as upstream releases its own, with the vocabulary beside them."""
     if info.arch.durations:
-        raise InputError(f"{info.path} lays text on predicted durations, which upstream cannot run")
+        raise InputError(f"{info.path} uses a duration predictor, which upstream cannot run")
     target, vocabulary = folder / "model.safetensors", folder / "vocab.txt"
     if taken := [file for file in (target, vocabulary) if file.exists()]:
         raise InputError(f"{taken[0]} exists; export to another folder")

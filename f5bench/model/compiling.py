@@ -1,4 +1,4 @@
-"""Sampling with fewer passes over memory, and on a GPU with fewer launches."""
+"""Faster sampling with `torch.compile` and CUDA graphs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,20 +10,18 @@ from torch import Tensor, nn
 
 from f5bench.core import InputError
 
-# A block's work before and after attention. All blocks, lengths and batch sizes share the code that they compile to.
+# The methods that are compiled. All blocks, lengths and batch sizes share the compiled code.
 _HALVES = ("before_attention", "after_attention")
-_MAX_VARIANTS = 256  # of architecture and precision, in one process
-
-Step = Callable[[Tensor, Tensor], Tensor]
+_MAX_VARIANTS = 256  # combinations of architecture and precision in one process
 
 
 class CompileError(InputError):
-    pass
+    """The machine lacks something that `torch.compile` needs."""
 
 
 @contextmanager
 def compiled(network: nn.Module) -> Iterator[None]:
-    """Inside this, `network` runs compiled. PyTorch keeps the code for later calls, and on disk for later commands."""
+    """Compile `network` inside a `with` block. PyTorch caches the code in memory and on disk."""
     from torch import _dynamo
     from torch.fx.experimental import _config as shapes
 
@@ -33,7 +31,7 @@ def compiled(network: nn.Module) -> Iterator[None]:
     for block, name in halves:
         setattr(block, name, MethodType(functions[getattr(type(block), name)], block))
     try:
-        # Or a length that happened to equal the width would be taken always to do so.
+        # With duck shapes, a length that once equals the width would be assumed to equal it always.
         with _dynamo.config.patch(recompile_limit=_MAX_VARIANTS), shapes.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             yield
     except _dynamo.exc.TorchDynamoException as error:
@@ -46,21 +44,21 @@ def compiled(network: nn.Module) -> Iterator[None]:
 
 @cache
 def side_stream(device: torch.device) -> torch.cuda.Stream:
-    """For work beside a solve. There is only one, since PyTorch keeps freed memory for each stream separately."""
+    """The stream for work that overlaps sampling. There is one, because PyTorch caches memory for each stream."""
     return torch.cuda.Stream(device, priority=-1)
 
 
 class GraphedStep:
     """A step on a GPU, recorded as a CUDA graph at the shapes of `inputs`. Each call replays it."""
 
-    def __init__(self, step: Step, *inputs: Tensor) -> None:
+    def __init__(self, step: Callable[..., Tensor], *inputs: Tensor) -> None:
         self._step = step  # the graph reads its tensors, so they must stay alive
         self._inputs = [tensor.clone() for tensor in inputs]
         self._graph = torch.cuda.CUDAGraph()
         stream = side_stream(inputs[0].device)
         stream.wait_stream(torch.cuda.current_stream(stream.device))
         with torch.cuda.device(stream.device), torch.cuda.stream(stream):
-            step(*self._inputs)  # compiling and the libraries' first allocations cannot be recorded
+            step(*self._inputs)  # warm up, because compiling and first allocations cannot be recorded
             with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
                 self._output = step(*self._inputs)
 

@@ -1,4 +1,4 @@
-"""The size of an architecture, and the work of running it, counted without any weights."""
+"""Counts the parameters and FLOPs of an architecture, without any weights."""
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
@@ -15,7 +15,7 @@ def parameters(arch: Architecture, vocabulary_size: int) -> int:
 
 
 def evaluation_flops(arch: Architecture, seconds: float) -> int:
-    """Of the products in one pass over `seconds` of frames. A guided step takes two such passes."""
+    """The matmul FLOPs of one forward pass over `seconds` of audio. A step with guidance takes two passes."""
     frames, tokens = round(seconds * arch.mel.frames_per_second), round(seconds * CHARACTERS_PER_SECOND)
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)

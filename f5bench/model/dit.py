@@ -1,4 +1,4 @@
-"""F5-TTS's diffusion transformer."""
+"""F5-TTS's diffusion transformer (DiT), with adaLN-zero blocks."""
 
 import torch
 from torch import Tensor, nn
@@ -22,36 +22,32 @@ class Block(nn.Module):
         return self.after_attention(x, attend(self.before_attention(x, modulation, freqs_cis), mask), modulation)
 
     def before_attention(self, x: Tensor, modulation: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
-        return self.attention.project(modulated_norm(x, modulation[:, 0], modulation[:, 1]), freqs_cis)
+        return self.attention.project_qkv(modulated_norm(x, modulation[:, 0], modulation[:, 1]), freqs_cis)
 
     def after_attention(self, x: Tensor, attn_output: Tensor, modulation: Tensor) -> Tensor:
         _, _, gate, shift, scale, ff_gate = modulation.unbind(1)
-        x = torch.addcmul(x, gate, self.attention(attn_output))
+        x = torch.addcmul(x, gate, self.attention.project_out(attn_output))
         return torch.addcmul(x, ff_gate, self.ff(modulated_norm(x, shift, scale)))
 
 
-class ModulatedBackbone(Backbone):
-    """A backbone whose norms take their gains from the time."""
-
-    def __init__(self, arch: Architecture, vocabulary_size: int, *, text_in_frames: bool = True) -> None:
-        super().__init__(arch, vocabulary_size, text_in_frames=text_in_frames)
+class DiT(Backbone):
+    def __init__(self, arch: Architecture, vocabulary_size: int) -> None:
+        super().__init__(arch, vocabulary_size)
         self.last_modulation = Modulation(arch.width, 2)
+        self.blocks = nn.ModuleList(self._make_block(index) for index in range(arch.depth))
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
+    def _make_block(self, index: int) -> nn.Module:
+        return Block(self.arch)
+
     def modulation(self, times: Tensor) -> Tensor:
-        """The last layer's scale and shift, then each block's parts."""
+        """(time, vector, 1, channel): the last layer's scale and shift, then the adaLN vectors of each block."""
         time = self.time(times)
         return torch.cat([layer(time) for layer in self.modules() if isinstance(layer, Modulation)], 1)
 
     def _velocity(self, x: Tensor, modulation: Tensor) -> Tensor:
         return self.output(modulated_norm(x, shift=modulation[:, 1], scale=modulation[:, 0]))
-
-
-class DiT(ModulatedBackbone):
-    def __init__(self, arch: Architecture, vocabulary_size: int) -> None:
-        super().__init__(arch, vocabulary_size)
-        self.blocks = nn.ModuleList(Block(arch) for _ in range(arch.depth))
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         x = self._embed(x, context)

@@ -1,8 +1,6 @@
-"""Where each token lies in time: the option that lets a small model speak.
+"""A duration predictor and aligner, which let a small model speak. They need the `letters` vocabulary.
 
-A published model learns by itself which frames belong to which character, which takes thousands of GPU hours.
-This module supplies that instead. It aligns tokens with known speech, and predicts their durations in new speech.
-It needs the `letters` vocabulary.
+The published models have neither. They learn the alignment implicitly, which takes thousands of GPU hours.
 """
 
 import numpy as np
@@ -11,30 +9,27 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchaudio.functional import create_dct
 
-from f5bench.model.layers import lengths_to_mask
+from f5bench.model.layers import FILLER, TextEncoder, lengths_to_mask
 from f5bench.model.text import LETTERS, PAUSE
-from f5bench.model.text_encoder import FILLER, TextEncoder
 
 SPACE_ID, PAUSE_ID = (LETTERS.index(token) + 1 for token in (" ", PAUSE))
 STEPS_PER_FRAME = 2  # alignment steps in one frame; a token takes at least one
 _CEPSTRA = 14
 _FEATURES = 3 * _CEPSTRA
 _WIDTH = 96
-_SILENCE_LR_SCALE = (
-    10  # silence must be learnt as fast as the letters' sounds, or the letters beside a pause take it over
-)
+_SILENCE_GAIN = 10  # speeds up learning the silence model; otherwise the letters next to a pause absorb the pause
 
 
 def length_regulator(tokens: Tensor, durations: Tensor, frames: int) -> Tensor:
-    """Repeat encoded tokens along the frames. A frame that several tokens share gets their weighted mean."""
+    """Expand (batch, token, channel) to (batch, frame, channel). Tokens that share a frame are averaged by overlap."""
     ends = durations.cumsum(-1)[:, None]
     frame = torch.arange(frames, device=tokens.device)[:, None]
     overlap = torch.minimum(ends, frame + 1) - torch.maximum(ends - durations[:, None], frame)
     return overlap.clamp(min=0) @ tokens
 
 
-def monotonic_alignment_search(scores: Tensor, steps: Tensor, tokens: Tensor) -> Tensor:
-    """(batch, tick): the token at each tick, on the monotonic path through `scores` that has the highest sum."""
+def monotonic_alignment_search(scores: Tensor, step_counts: Tensor, token_counts: Tensor) -> Tensor:
+    """The best monotonic path through (batch, step, token) `scores`, as token indices of shape (batch, step)."""
     table = scores.detach().transpose(0, 1).cpu().numpy()
     batch, size = table.shape[1:]
     total = np.full((batch, size + 1), -np.inf, np.float32)  # column 0 stands for "before the first token"
@@ -43,9 +38,9 @@ def monotonic_alignment_search(scores: Tensor, steps: Tensor, tokens: Tensor) ->
     for step in range(1, len(table)):
         np.greater(total[:, :-1], total[:, 1:], out=entered[step])
         total[:, 1:] = np.maximum(total[:, :-1], total[:, 1:]) + table[step]
-    entered &= (np.arange(len(table))[:, None] < steps.cpu().numpy())[..., None]
+    entered &= (np.arange(len(table))[:, None] < step_counts.cpu().numpy())[..., None]
     path = np.empty((batch, len(table)), np.int64)
-    token, items = tokens.cpu().numpy() - 1, np.arange(batch)
+    token, items = token_counts.cpu().numpy() - 1, np.arange(batch)
     for step in reversed(range(len(table))):
         path[:, step] = token
         token = token - entered[step, items, token]
@@ -53,7 +48,7 @@ def monotonic_alignment_search(scores: Tensor, steps: Tensor, tokens: Tensor) ->
 
 
 def cepstra(mel: Tensor, frames: Tensor) -> Tensor:
-    """(batch, tick, feature): each clip's cepstra less their mean, with first and second differences."""
+    """(batch, step, feature): mean-normalised cepstra, with their deltas and delta-deltas."""
     last = torch.minimum(torch.arange(mel.shape[1], device=mel.device), frames[:, None] - 1)
     x = mel.take_along_dim(last[..., None], 1) @ create_dct(_CEPSTRA, mel.shape[-1], "ortho").to(mel.device)
     x = x - (x * lengths_to_mask(frames, x.shape[1])[..., None]).sum(1, keepdim=True) / frames[:, None, None]
@@ -64,7 +59,7 @@ def cepstra(mel: Tensor, frames: Tensor) -> Tensor:
 
 
 class DurationPredictor(nn.Module):
-    """For each token in its context: a Gaussian over cepstra, and an expected duration."""
+    """Predicts each token's duration, and a Gaussian over its cepstra that is used for alignment."""
 
     def __init__(self, vocabulary_size: int) -> None:
         super().__init__()
@@ -74,34 +69,30 @@ class DurationPredictor(nn.Module):
         self.silence = nn.Parameter(torch.zeros(2 * _FEATURES))
 
     def forward(self, ids: Tensor) -> Tensor:
-        """Expected durations in frames, zero for padding."""
+        """From (batch, token) ids to durations in frames, which are zero for padding."""
         mask = ids != FILLER
         return self.length(self.encoder(ids, mask))[..., 0].exp() * mask
 
     def scores(self, mel: Tensor, frames: Tensor, ids: Tensor) -> Tensor:
-        """(batch, tick, token): log-likelihoods. Pauses and spaces may be silence, or a sound of their own."""
+        """(batch, step, token): log-likelihoods. A pause or a space may match silence or its own Gaussian."""
         sounds = self.sound(self.encoder(ids, ids != FILLER))
-        mean, log_precision = torch.cat([_SILENCE_LR_SCALE * self.silence.expand(len(ids), 1, -1), sounds], 1).chunk(
-            2, -1
-        )
+        mean, log_precision = torch.cat([_SILENCE_GAIN * self.silence.expand(len(ids), 1, -1), sounds], 1).chunk(2, -1)
         log_precision = log_precision.clamp(max=4)
         precision = log_precision.exp()
         x = cepstra(mel, frames)
         constant = (log_precision - precision * mean.square()).sum(-1)[:, None] / 2
-        both = torch.baddbmm(
-            constant, torch.cat([x.square(), x], -1), torch.cat([-precision / 2, precision * mean], -1).mT
-        )
-        silence, own = both[..., :1], both[..., 1:]
+        coefficients = torch.cat([-precision / 2, precision * mean], -1)
+        silence, own = torch.baddbmm(constant, torch.cat([x.square(), x], -1), coefficients.mT).tensor_split([1], -1)
         ids = ids[:, None]
         gaps = (ids == PAUSE_ID) | (ids == SPACE_ID)
         scores = torch.where(gaps & (silence > own), silence, own)
         any_gap = scores.masked_fill(~gaps, -torch.inf).amax(-1, keepdim=True)
-        return torch.where(ids == PAUSE_ID, any_gap, scores)  # or a word could cross its pause to suit a space
+        return torch.where(ids == PAUSE_ID, any_gap, scores)  # this stops a word from moving across a pause
 
     def loss(self, mel: Tensor, frames: Tensor, ids: Tensor, diagonal: float = 0.0) -> tuple[Tensor, Tensor]:
-        """A loss for both of the module's jobs, and the durations of `ids` in `mel`, which sum to `frames`.
+        """The alignment and duration loss, and the aligned (batch, token) durations, which sum to `frames`.
 
-        `diagonal` draws the path toward an even spread, for a module that has not learnt any sounds yet.
+        `diagonal` is the weight of a prior that pulls the path to the diagonal, for the start of training.
         """
         token_mask = ids != FILLER
         counts, steps = token_mask.sum(-1), frames * STEPS_PER_FRAME
@@ -113,11 +104,10 @@ class DurationPredictor(nn.Module):
         path = monotonic_alignment_search(search, steps, counts)
         step_mask = lengths_to_mask(steps, path.shape[1])
         durations = torch.zeros(ids.shape, device=mel.device).scatter_add_(1, path, step_mask / STEPS_PER_FRAME)
-        durations = torch.where(
-            (counts > steps)[:, None], token_mask * (frames / counts)[:, None], durations
-        )  # no path fits
+        evenly_spread = token_mask * (frames / counts)[:, None]  # for a text so long that no path fits
+        durations = torch.where((counts > steps)[:, None], evenly_spread, durations)
         ratio = durations[token_mask] / self(ids)[token_mask]
-        deviance = (ratio - ratio.log() - 1).mean()  # least where the prediction is the mean
+        deviance = (ratio - ratio.log() - 1).mean()  # the gamma deviance, which is smallest at the mean
         return 3 * deviance - scores.gather(2, path[..., None])[..., 0][step_mask].mean(), durations
 
     @torch.no_grad()
@@ -126,19 +116,16 @@ class DurationPredictor(nn.Module):
 
     @torch.no_grad()
     def infill_durations(self, mel: Tensor, infill_mask: Tensor, ids: Tensor) -> Tensor:
-        """Durations for one clip of which some frames are `infill_mask`.
+        """The (token,) durations of one clip, of which `infill_mask` marks the frames to generate.
 
-        Any token fits a hidden frame, so the known frames decide which tokens are left for each gap. Those share it
-        as their predicted durations do.
+        The unmasked frames are aligned first. The remaining tokens share each gap, in proportion to their predictions.
         """
         frames, masked = ids.new_tensor([len(mel)]), infill_mask.repeat_interleave(STEPS_PER_FRAME)
         scores = self.scores(torch.where(infill_mask[:, None], mel[~infill_mask].mean(0), mel)[None], frames, ids[None])
-        path = monotonic_alignment_search(
-            scores.masked_fill(masked[:, None], 0), frames * STEPS_PER_FRAME, ids.new_tensor([len(ids)])
-        )[0]
+        scores = scores.masked_fill(masked[:, None], 0)  # any token fits a masked frame
+        path = monotonic_alignment_search(scores, frames * STEPS_PER_FRAME, ids.new_tensor([len(ids)]))[0]
         durations, expected = torch.bincount(path[~masked], minlength=len(ids)) / STEPS_PER_FRAME, self(ids[None])[0]
-        edges = F.pad(masked.int(), (1, 1)).diff().nonzero().view(-1, 2).tolist()
-        for start, end in edges:
+        for start, end in F.pad(masked.int(), (1, 1)).diff().nonzero().view(-1, 2).tolist():
             inside = slice(int(path[start]), int(path[end - 1]) + 1)
             wanted = (expected[inside] - durations[inside]).clamp(min=0.1)
             durations[inside] += wanted / wanted.sum() * (end - start) / STEPS_PER_FRAME

@@ -1,5 +1,6 @@
 """Conditional flow matching: sampling and the loss."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,15 +13,14 @@ from f5bench.model import compiling, solvers
 from f5bench.model.backbone import Backbone, Conditioning
 from f5bench.model.kernels import Packing
 
-# A CUDA graph saves only the launching of kernels, and recording it costs a few steps. So it is for a small batch,
-# whose kernels end sooner than the next can be launched, and for a solve of enough evaluations.
+# A CUDA graph saves only kernel launches, and recording costs a few steps. It helps small batches with enough steps.
 _MAX_GRAPH_FRAMES = 4096
 MIN_GRAPH_REPLAYS = 8
 
 
 @dataclass(frozen=True)
 class Route:
-    """How a solve is computed. Routes differ by rounding alone."""
+    """The speed-ups that sampling uses. Their results differ only by rounding."""
 
     packed: bool = False
     compiled: bool = False
@@ -35,7 +35,7 @@ PLAIN = Route()
 
 
 def _with_unconditional(cond: Conditioning) -> Conditioning:
-    """The batch, followed by itself with speech and text withheld."""
+    """Append a copy of the batch in which the audio and the text are dropped."""
     return Conditioning(
         mel=torch.cat([cond.mel, torch.zeros_like(cond.mel)]),
         frames=cond.frames.repeat(2),
@@ -47,9 +47,9 @@ def _with_unconditional(cond: Conditioning) -> Conditioning:
 
 @torch.inference_mode()
 def sample(network: Backbone, cond: Conditioning, noise: Tensor, sampling: Sampling, route: Route = PLAIN) -> Tensor:
-    """Carry `noise`, (batch, frame, band), to mel frames, with both branches of the guidance in one pass.
+    """Solve the flow ODE with classifier-free guidance. The mathematics of a new sampler setting belongs here.
 
-    All that waits for a GPU is done before the first step.
+    `noise` and the returned mel are (batch, frame, band), like `cond.mel`. No solver step waits for the GPU.
     """
     guided = sampling.cfg > 0
     context = network.context(_with_unconditional(cond) if guided else cond)
@@ -57,7 +57,7 @@ def sample(network: Backbone, cond: Conditioning, noise: Tensor, sampling: Sampl
         context = replace(context, mask=Packing.from_mask(context.mask))
     times = solvers.evaluation_times(sampling)
     modulations = dict(zip(times, network.modulation(torch.tensor(times, device=noise.device)).split(1), strict=True))
-    step: compiling.Step = partial(network, context=context)
+    step: Callable[[Tensor, Tensor], Tensor] = partial(network, context=context)
 
     def velocity(x: Tensor, t: float) -> Tensor:
         if not guided:
@@ -68,19 +68,17 @@ def sample(network: Backbone, cond: Conditioning, noise: Tensor, sampling: Sampl
     with compiling.compiled(network) if route.compiled else nullcontext():
         rows, frames, _ = context.cond_embed.shape
         if route.graphs and rows * frames <= _MAX_GRAPH_FRAMES and len(times) >= MIN_GRAPH_REPLAYS:
-            step = compiling.GraphedStep(step, noise.repeat(1 + guided, 1, 1), modulations[0])
+            step = compiling.GraphedStep(step, noise.repeat(2 if guided else 1, 1, 1), modulations[0])
         return solvers.integrate(velocity, noise, sampling)
 
 
-def loss(
-    network: Backbone, clips: Conditioning, infill_mask: Tensor, has_prompt: Tensor, noise: Tensor, times: Tensor
-) -> Tensor:
-    """Mean squared error of the velocity over the `infill_mask` frames of `clips`.
+def loss(network: Backbone, clips: Conditioning, mask: Tensor, has_prompt: Tensor, noise: Tensor, t: Tensor) -> Tensor:
+    """The mean squared error of the velocity at the times `t`, over the (batch, frame) infill `mask`.
 
-    The other frames are shown to the network, for the items that `has_prompt` marks.
+    The unmasked frames are the audio prompt. It is dropped where `has_prompt` is false. That and `t` are (batch,).
     """
-    shown = ~infill_mask & has_prompt[:, None]
-    context = network.context(replace(clips, mel=clips.mel * shown[..., None]))
-    velocity = network(noise.lerp(clips.mel, times[:, None, None]), network.modulation(times), context)
+    prompt_mask = ~mask & has_prompt[:, None]
+    context = network.context(replace(clips, mel=clips.mel * prompt_mask[..., None]))
+    velocity = network(noise.lerp(clips.mel, t[:, None, None]), network.modulation(t), context)
     errors = (velocity.float() - (clips.mel - noise)).square().mean(-1)
-    return (errors * infill_mask).sum() / infill_mask.sum().clamp(min=1)
+    return (errors * mask).sum() / mask.sum().clamp(min=1)

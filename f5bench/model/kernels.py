@@ -1,6 +1,6 @@
-"""The same arithmetic by whichever of PyTorch's routes suits the processor. They differ by rounding alone.
+"""Chooses the fastest PyTorch kernel for the processor. The results differ only by rounding.
 
-The choice follows the processor's instructions, never a timing, so that one machine always gives the same result.
+The choice depends on the instruction set and never on a timing, so one machine always gives the same result.
 """
 
 import math
@@ -17,11 +17,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from f5bench.core import devices
 
 # Without instructions for a half type, PyTorch multiplies in it ten times slower than in fp32.
-UPCAST_DTYPES = (torch.bfloat16,) * (not devices.has_bf16()) + (torch.float16,) * (not devices.has_fp16())
-# MKL leaves AVX-512 unused on AMD's processors, which alone have SSE4a. oneDNN uses it.
+_IS_NATIVE = {torch.bfloat16: devices.has_bf16(), torch.float16: devices.has_fp16()}
+UPCAST_DTYPES = [dtype for dtype, native in _IS_NATIVE.items() if not native]
+# MKL does not use AVX-512 on AMD processors (the only ones with SSE4a), but oneDNN does.
 ONEDNN_FP32 = devices.cpu_has("avx512_f") and devices.cpu_has("sse4a")
 _GELU = math.sqrt(8 / math.pi)
-# Not cuDNN's attention, which recent GPUs prefer: it builds a plan for each new shape, and each batch has a new shape.
+# cuDNN's attention is left out. It builds a plan for each new shape, and every batch has a new shape.
 _SDPA_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
@@ -30,27 +31,23 @@ def _sampling_on_cpu(x: Tensor) -> bool:
 
 
 def upcast_call(function: Callable[..., Tensor], x: Tensor, *others: Tensor | None, **options: Any) -> Tensor:
-    """A half type's instructions sum in fp32 and round once, so fp32 instructions can stand in for them."""
+    """Call `function` in fp32 if the CPU has no instructions for the dtype of `x`. The result keeps that dtype."""
     if x.is_cpu and x.dtype in UPCAST_DTYPES:
         return function(*(part if part is None else part.float() for part in (x, *others)), **options).to(x.dtype)
     return function(x, *others, **options)
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if ONEDNN_FP32 and x.dtype == torch.float32 and _sampling_on_cpu(x):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return upcast_call(_linear, x.to(weight.dtype), weight, bias)
-
-
 @dataclass(frozen=True)
 class Packing:
-    """A padded batch as one row of sequences, for FlashAttention, which takes lengths but no mask.
+    """A padded batch as variable-length sequences, for FlashAttention, which takes lengths but no mask.
 
-    Each item's padding stays where it is, as a sequence of its own. So a batch padded on the right needs no copy.
+    The padding of each item becomes a separate sequence, so a batch that is padded on the right needs no copy.
     """
 
     cu_seqlens: Tensor  # where each sequence starts, and where the last one ends
@@ -83,9 +80,9 @@ Mask = Tensor | Packing | None  # the positions that may be attended to; None st
 
 
 def attend(qkv: tuple[Tensor, ...], mask: Mask) -> Tensor:
-    """Three of (batch, position, head, channel) to (batch, position, channel).
+    """Attention, from q, k and v of (batch, position, head, channel) to (batch, position, channel).
 
-    The fused route keeps its scores in fp32. Plain bf16 products can be quicker, but lose percents on large scores.
+    The fused kernel keeps its scores in fp32. Plain bf16 matmuls can be faster, but are inaccurate for large scores.
     """
     if isinstance(mask, Packing):
         return mask.attend(qkv)
@@ -96,7 +93,7 @@ def attend(qkv: tuple[Tensor, ...], mask: Mask) -> Tensor:
 
 
 def gelu(x: Tensor) -> Tensor:
-    """The tanh form. On a CPU it takes half the time when written with a sigmoid."""
+    """GELU with the tanh approximation. On a CPU it is twice as fast when written with a sigmoid."""
     if not _sampling_on_cpu(x) or (x.dtype != torch.float32 and not torch.compiler.is_compiling()):
         return F.gelu(x, approximate="tanh")
     y = x.float()

@@ -15,29 +15,31 @@ with warnings.catch_warnings():
     from x_transformers.x_transformers import RMSNorm, RotaryEmbedding
 
 __all__ = ["RMSNorm"]
+FILLER = 0  # the id of the token that pads a text
+_TIME_FREQS = 128
 
 
 def lengths_to_mask(lengths: Tensor, size: int) -> Tensor:
-    """(batch, size): true where a position is no padding."""
+    """From lengths of shape (batch,) to a (batch, size) mask that is false for padding."""
     return torch.arange(size, device=lengths.device) < lengths[:, None]
 
 
 def modulated_norm(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    """Layer norm whose gain and bias are (1 or batch, 1, channel)."""
-    if len(shift) == 1:  # one time for the whole batch, as in sampling, needs one pass over x
+    """Adaptive layer norm (adaLN). `shift` and `scale` are (1 or batch, 1, channel)."""
+    if len(shift) == 1:  # in sampling the whole batch has one time, so a single kernel is enough
         return F.layer_norm(x, x.shape[-1:], 1 + scale[0, 0], shift[0, 0], eps=1e-6)
     return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=1e-6), 1 + scale)
 
 
 class Linear(nn.Linear):
-    """A linear layer whose weights may be held at a lower precision than the state that it reads."""
+    """A linear layer whose weights may have a lower precision than its input. See `precision.convert`."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return kernels.linear(x, self.weight, self.bias)
+        return kernels.upcast_call(kernels.linear, x.to(self.weight.dtype), self.weight, self.bias)
 
 
 class Dropout(nn.Dropout):
-    """A CPU draws PyTorch's mask one number at a time. Here each draw serves four values, 16 bits for each."""
+    """A faster dropout for the CPU. Each 64-bit random number gives the mask of four values."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and input.is_cpu and 0 < self.p < 1):
@@ -60,23 +62,19 @@ class Modulation(nn.Linear):
 
 
 class TimeEmbedding(nn.Module):
-    FREQUENCIES = 128
-
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.up = nn.Linear(2 * self.FREQUENCIES, width)
+        self.up = nn.Linear(2 * _TIME_FREQS, width)
         self.down = nn.Linear(width, width)
 
     def forward(self, times: Tensor) -> Tensor:
-        rates = torch.exp(
-            torch.arange(self.FREQUENCIES, device=times.device) * -(math.log(10_000) / (self.FREQUENCIES - 1))
-        )
+        rates = torch.exp(torch.arange(_TIME_FREQS, device=times.device) * -(math.log(10_000) / (_TIME_FREQS - 1)))
         angles = 1000 * times[:, None] * rates
         return self.down(F.silu(self.up(torch.cat([angles.sin(), angles.cos()], -1)))).float()
 
 
 class ConvPositions(nn.Module):
-    """Adds each frame's neighbourhood to it, which tells the network about relative position."""
+    """The convolutional position embedding."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -103,20 +101,23 @@ class Rotary(RotaryEmbedding):  # type: ignore[misc]
         self.rope_heads = arch.rotary_heads or arch.heads
 
     def freqs_cis(self, length: int) -> Tensor:
-        """(position, 1, turning heads, pair, 2): cosines and sines, of fp32 angles at every precision."""
+        """RoPE's cosines and sines, as (position, 1, head, channel pair, 2). They are always in fp32."""
         angles = self.forward_from_seq_len(length)[0].reshape(length, 1, 1, HEAD_SIZE)[..., ::2]
         return torch.view_as_real(torch.polar(torch.ones_like(angles), angles)).expand(-1, -1, self.rope_heads, -1, -1)
 
 
 def _apply_rope(pairs: Tensor, freqs_cis: Tensor) -> Tensor:
-    if not torch.compiler.is_compiling():  # which knows no complex numbers
+    if not torch.compiler.is_compiling():  # the compiler does not support complex numbers
         return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(freqs_cis))
     (x, y), (cosine, sine) = pairs.unbind(-1), freqs_cis.unbind(-1)
     return torch.stack([x * cosine - y * sine, x * sine + y * cosine], -1)
 
 
 class Attention(nn.Module):
-    """What lies on either side of `kernels.attend`."""
+    """Self-attention is `project_out(kernels.attend(project_qkv(x, freqs_cis), mask))`.
+
+    Each block makes these three calls itself, because the work before and after `attend` is compiled separately.
+    """
 
     def __init__(self, width: int, *, has_output: bool = True) -> None:
         super().__init__()
@@ -124,15 +125,15 @@ class Attention(nn.Module):
         if has_output:
             self.out = Linear(width, width)
         self.dropout: nn.Module = Dropout(0.0)
-        self.dtype: torch.dtype | None = None  # to attend in, if not that of the product
+        self.dtype: torch.dtype | None = None  # of the attention; None means that of the projection
 
-    def project(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
-        """Queries, keys and values, each (batch, position, head, channel)."""
+    def project_qkv(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values, each (batch, position, head, channel), with RoPE applied."""
         qkv = self.qkv(x).unflatten(-1, (3, -1, HEAD_SIZE))
         heads, dtype = freqs_cis.shape[2], self.dtype or qkv.dtype
         qk = qkv[:, :, :2, :heads]
         pairs = qk.float().unflatten(-1, (-1, 2))
-        if not qkv.requires_grad and not torch.compiler.is_compiling():
+        if not qkv.requires_grad and not torch.compiler.is_compiling():  # rotate in place
             torch.view_as_complex(pairs).mul_(torch.view_as_complex(freqs_cis))
             if qkv.dtype != torch.float32:  # otherwise `pairs` is a view of it
                 qk.copy_(pairs.flatten(-2))
@@ -142,7 +143,7 @@ class Attention(nn.Module):
             rotated = torch.cat([rotated, qkv[:, :, :2, heads:].to(dtype)], 3)
         return *rotated.unbind(2), qkv[:, :, 2].to(dtype)
 
-    def forward(self, attn_output: Tensor) -> Tensor:
+    def project_out(self, attn_output: Tensor) -> Tensor:
         return self.dropout(self.out(attn_output))
 
 
@@ -155,3 +156,44 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(self.dropout(kernels.gelu(self.up(x))))
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    angles = positions[:, None] * (1.0 / 10_000 ** (torch.arange(0, width, 2, device=positions.device) / width))
+    return torch.cat([angles.cos(), angles.sin()], -1)
+
+
+class ConvNeXtBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv1d(width, width, 7, padding=3, groups=width)
+        self.norm = nn.LayerNorm(width, eps=1e-6)
+        self.up = nn.Linear(width, 2 * width)
+        self.response_gain = nn.Parameter(torch.zeros(1, 1, 2 * width))
+        self.response_bias = nn.Parameter(torch.zeros(1, 1, 2 * width))
+        self.down = nn.Linear(2 * width, width)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        # Global response normalisation (GRN) sums over positions, so padding is zeroed before it too.
+        y = F.gelu(self.up(self.norm(convolve(self.conv, x * mask)))) * mask
+        response = torch.linalg.vector_norm(y, dim=1, keepdim=True)
+        gain = 1 + self.response_gain * response / (response.mean(-1, keepdim=True) + 1e-6)
+        return x + self.down(torch.addcmul(self.response_bias, y, gain))
+
+
+class TextEncoder(nn.Module):
+    def __init__(self, vocabulary_size: int, width: int, blocks: int, *, positions: bool) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(vocabulary_size + 1, width)
+        self.blocks = nn.ModuleList(ConvNeXtBlock(width) for _ in range(blocks))
+        self.positions = positions
+
+    def forward(self, ids: Tensor, mask: Tensor, text_mask: Tensor | None = None) -> Tensor:
+        """All inputs are (batch, position). `mask` is false for padding, and `text_mask` also for filler tokens."""
+        x = self.embedding(ids)
+        if self.positions:
+            x = x + sinusoids(torch.arange(ids.shape[1], device=ids.device), x.shape[-1])
+        keep = (mask if text_mask is None else text_mask)[..., None]
+        for block in self.blocks:
+            x = block(x * keep, mask[..., None]) * keep
+        return x

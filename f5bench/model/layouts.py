@@ -1,4 +1,4 @@
-"""Weight files in every layout that upstream writes, and the names of its tensors."""
+"""Reads every layout of weight file that upstream writes, and maps our tensor names to upstream's and back."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from f5bench.core import weights
 from f5bench.model.arch import Architecture
 
 _WRAPPERS = re.compile(r"^(?:(?:ema_model|module|_orig_mod|transformer)\.)*")
+UPSTREAM_EMBEDDING = "text_embed.text_embed.weight"
 _NOT_WEIGHTS = {"initted", "step", "update", "mel_spec.mel_stft.mel_scale.fb", "mel_spec.mel_stft.spectrogram.window"}
 
 # Our names to upstream's, applied in order. A `*` stands for q, k and v, which we hold as one matrix.
@@ -37,7 +38,7 @@ _SHARED = (
     (r"ff\.down", "ff.ff.2"),
     (r"\.modulation", ".attn_norm.linear"),
 )
-_OWN = {
+_BY_BACKBONE = {
     "dit": ((r"^blocks", "transformer_blocks"),),
     "unett": (
         (r"\.skip\.", ".0."),
@@ -66,7 +67,7 @@ class WeightFile:
 
 
 def _upstream_names(name: str, arch: Architecture) -> list[str]:
-    for pattern, replacement in (*_SHARED, *_OWN[arch.backbone]):
+    for pattern, replacement in (*_SHARED, *_BY_BACKBONE[arch.backbone]):
         name = re.sub(pattern, replacement, name)
     return [name.replace("*", part) for part in "qkv"] if "*" in name else [name]
 
@@ -77,7 +78,7 @@ def to_upstream(tensors: dict[str, Tensor], arch: Architecture) -> dict[str, Ten
 
 
 def from_upstream(tensors: dict[str, Tensor], names: list[str], arch: Architecture) -> dict[str, Tensor]:
-    """Our tensors `names`, taken out of `tensors`."""
+    """Build our tensors `names` from upstream's `tensors`, which are removed as they are used."""
     groups = ((name, [tensors.pop(theirs) for theirs in _upstream_names(name, arch)]) for name in names)
     return {name: torch.cat(parts) if len(parts) > 1 else parts[0] for name, parts in groups}
 

@@ -15,7 +15,7 @@ STANDARD_RMS = 0.1
 
 @functools.cache
 def filters(spec: MelSpec) -> Tensor:
-    """(frequencies, bands)"""
+    """The mel filterbank, as (frequency, band)."""
     norm, scale = ("slaney", "slaney") if spec.style == "bigvgan" else (None, "htk")
     with torch.inference_mode(False):
         return melscale_fbanks(spec.fft // 2 + 1, 0.0, spec.rate / 2, spec.bands, spec.rate, norm, scale)
@@ -28,7 +28,7 @@ def level_gain(clip: Audio, spec: MelSpec) -> float:
 
 
 def log_mel(clip: Audio, spec: MelSpec, gain: float = 1.0) -> Tensor:
-    """(frames, bands), in fp32 on the CPU."""
+    """The normalised log-mel spectrogram of `clip` times `gain`, as (frame, band) in fp32 on the CPU."""
     wave = torch.from_numpy(audio.resample(Audio(clip.samples * gain, clip.rate), spec.rate).samples)
     edge = spec.fft // 2 if spec.style == "vocos" else (spec.fft - spec.hop) // 2
     frames = F.pad(wave[None], (edge, edge), mode="reflect")[0].unfold(0, spec.fft, spec.hop)

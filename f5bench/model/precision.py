@@ -1,4 +1,4 @@
-"""Lower the precision of a network's large products. Its state, norms, rotary angles and time stay in fp32."""
+"""Lowers the precision of the large matmuls. The residual stream, norms, RoPE and time embedding stay in fp32."""
 
 import torch
 from torch import Tensor, nn
@@ -17,21 +17,19 @@ def _int8_matmul(quantised: Tensor, packed: Tensor, scales: Tensor, zeros: Tenso
     )
 
 
-# The compiler would want each layer's weights as constants, so it is given an operator that it does not look into.
+# A custom operator is opaque to the compiler, which would otherwise need each layer's weights as constants.
 _OPERATORS = torch.library.Library("f5bench", "DEF")
 _OPERATORS.define("int8_matmul(Tensor quantised, Tensor packed, Tensor scales, Tensor zeros) -> Tensor")
 _OPERATORS.impl("int8_matmul", _int8_matmul, "CompositeExplicitAutograd")
-_OPERATORS.impl(
-    "int8_matmul", lambda quantised, _, scales, __: scales.new_empty(*quantised.shape[:-1], len(scales)), "Meta"
-)
+_OPERATORS.impl("int8_matmul", lambda x, _, scales, __: scales.new_empty(*x.shape[:-1], len(scales)), "Meta")
 
 
 class Int8Linear(nn.Module):
-    """Weights rounded to bytes by output row, and inputs by position, so that no item affects another."""
+    """Dynamic int8 quantisation, with a scale for each weight row and input position. No item affects another."""
 
     def __init__(self, layer: Linear) -> None:
         super().__init__()
-        # Without VNNI two products are summed in 16 bits, which holds only if the weights have seven.
+        # Without VNNI, pairs of products are summed in 16 bits. Weights of 7 bits prevent an overflow.
         levels = 127 if devices.has_vnni() else 63
         weight = layer.weight.detach()
         self.scales = weight.abs().amax(1).clamp(min=1e-12) / levels
@@ -51,7 +49,7 @@ class Int8Linear(nn.Module):
 
 
 def convert(network: Backbone, precision: str) -> None:
-    """Beside int8, attention and the position convolutions are in bf16 on a CPU that has instructions for it."""
+    """Convert `network` in place. With int8, attention and position convolutions use bf16 if the CPU has it."""
     if precision == "fp32":
         return
     dtype = DTYPES.get(precision) or (torch.bfloat16 if devices.has_bf16() else torch.float32)

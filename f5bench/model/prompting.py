@@ -5,7 +5,7 @@ import math
 from f5bench.model.arch import Architecture, MelSpec
 from f5bench.model.text import TOKENISERS, composed
 
-CHARACTERS_PER_SECOND = 15  # of ordinary reading, where a length of text has to be assumed
+CHARACTERS_PER_SECOND = 15  # a typical reading speed, for estimates
 
 
 def _spaced(prompt_text: str) -> str:
@@ -17,10 +17,11 @@ def tokens(prompt_text: str, text: str, arch: Architecture) -> list[str]:
 
 
 def mel_frames(seconds: float, spec: MelSpec) -> int:
+    """The number of frames that `mel.log_mel` gives for a clip of this length."""
     return math.ceil(round(seconds * spec.rate, 6)) // spec.hop + (spec.style == "vocos")
 
 
 def total_frames(prompt_frames: int, prompt_text: str, text: str, speed: float) -> int:
-    """The target is given as many frames for each UTF-8 byte as the prompt has."""
+    """The frames of the prompt and the new speech together. Both get the same number of frames per UTF-8 byte."""
     prompt_text, text = composed(prompt_text), composed(text)
     return prompt_frames + int(prompt_frames / len(_spaced(prompt_text).encode()) * len(text.encode()) / speed)

@@ -1,4 +1,4 @@
-"""Choosing the fastest route through a network that gives the plain route's result on the GPU at hand."""
+"""Chooses the fastest route (set of speed-ups) that gives the same result as the plain route on this GPU."""
 
 import logging
 from dataclasses import replace
@@ -16,17 +16,16 @@ from f5bench.model.precision import DTYPES
 
 log = logging.getLogger(__name__)
 
-_TRIAL_FRAMES = (200, 50)  # far more padding than a real batch has, so that any attention to it shows
+_TRIAL_FRAMES = (200, 50)  # much more padding than in a real batch, so that attention to padding is noticed
 _FRAMES_PER_TOKEN = 5
-# Rounding moves some models' results more than others'. So a route may differ by this many times as much as the plain
-# route differs from itself when its noise is changed by less than one rounding step.
+# The tolerance is this many times the change in the plain result when its noise is perturbed by a rounding error.
 _MARGIN = 5
 _MIN_TOLERANCE, _MAX_TOLERANCE = 1e-4, 0.1
 _FLASH_CAPABILITY = (8, 0)
 
 
 class RouteSelector:
-    """Remembers its trials, so each route is tried once for a loaded network."""
+    """Tests each route once for a loaded network, and remembers the result."""
 
     def __init__(self, network: Backbone, device: torch.device, precision: str) -> None:
         self._network, self._device, self._precision = network, device, precision
@@ -69,7 +68,7 @@ class RouteSelector:
         return expected, min(max(_MARGIN * _worst_error(perturbed, expected), _MIN_TOLERANCE), _MAX_TOLERANCE)
 
     def _trial(self, route: Route, noise_scale: float = 1.0) -> list[Tensor]:
-        """How far a short solve moves each item of a made-up batch from its noise."""
+        """Sample a small random batch, and return each item's mel minus its noise."""
         arch, seeded = self._network.arch, torch.Generator().manual_seed(0)
         tokens = self._network.text.embedding.num_embeddings
         ids = [torch.randint(1, tokens, (size // _FRAMES_PER_TOKEN,), generator=seeded) for size in _TRIAL_FRAMES]
@@ -83,5 +82,5 @@ class RouteSelector:
 
 
 def _worst_error(found: list[Tensor], expected: list[Tensor]) -> float:
-    """NaN if either has any."""
+    """The largest relative error of any item. It is NaN if any value is NaN."""
     return float(torch.stack([(a - b).norm() / b.norm() for a, b in zip(found, expected, strict=True)]).max())

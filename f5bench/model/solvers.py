@@ -8,9 +8,7 @@ from torch import Tensor
 
 from f5bench.core import Sampling
 
-Velocity = Callable[[Tensor, float], Tensor]
-
-# Butcher tableaus. Each row weighs the slopes found so far: the last for the step, the others for the next stage.
+# Butcher tableaus. Each row weights the slopes so far. The last row gives the step, and the others the next stage.
 _TABLEAUS: dict[str, list[list[float]]] = {
     "euler": [[1]],
     "midpoint": [[1 / 2], [0, 1]],
@@ -23,8 +21,8 @@ def _advance(x: Tensor, dt: float, weights: Sequence[float], slopes: Sequence[Te
     return sum((dt * weight * slope for weight, slope in zip(weights, slopes, strict=True) if weight), x)
 
 
-def integrate(velocity: Velocity, x: Tensor, sampling: Sampling) -> Tensor:
-    """Carry `x` from time 0 to time 1 along `velocity(x, t)`, on the time grid of `sampling` rounded to fp32."""
+def integrate(velocity: Callable[[Tensor, float], Tensor], x: Tensor, sampling: Sampling) -> Tensor:
+    """Solve dx/dt = `velocity(x, t)` from t = 0 to t = 1, on the time grid of `sampling` rounded to fp32."""
     *stages, last = _TABLEAUS[sampling.solver]
     for start, end in pairwise(torch.tensor(sampling.grid, dtype=torch.float32).tolist()):
         dt, slopes = end - start, [velocity(x, start)]

@@ -12,21 +12,18 @@ from f5bench.core import InputError, store
 
 PAUSE = ","
 LETTERS = (" ", PAUSE, "'", *string.ascii_lowercase)  # the vocabulary of the `letters` tokeniser
+_HAN = range(0x3100, 0xA000)
 _STRAIGHTEN = str.maketrans(";“”‘’", ",\"\"''")
 
 
 def composed(text: str) -> str:
-    """A letter and its accents as one character, where Unicode has one.
+    """Join each letter and its accents into one character, where Unicode has one.
 
-    Unlike NFC, this neither splits a character nor reorders marks, so composed text keeps upstream's tokens.
+    Unlike NFC, this never splits a character or reorders marks, so composed text keeps upstream's tokens.
     """
     if unicodedata.is_normalized("NFC", text):
         return text
     return regex.sub(r"\X", lambda letter: min(letter[0], unicodedata.normalize("NFC", letter[0]), key=len), text)
-
-
-def _is_han(character: str) -> bool:
-    return 0x3100 <= ord(character) <= 0x9FFF
 
 
 def _han_to_pinyin(word: str) -> list[str]:
@@ -35,11 +32,8 @@ def _han_to_pinyin(word: str) -> list[str]:
 
     # `errors=list` gives one entry for each character that has no reading, so the two stay in step.
     syllables = lazy_pinyin(word, style=Style.TONE3, tone_sandhi=True, errors=list)  # type: ignore[arg-type]
-    return [
-        token
-        for character, syllable in zip(word, syllables, strict=True)
-        for token in ((" ", syllable) if _is_han(character) else (character,))
-    ]
+    pairs = zip(word, syllables, strict=True)
+    return [token for char, syllable in pairs for token in ((" ", syllable) if ord(char) in _HAN else (char,))]
 
 
 def pinyin(text: str) -> list[str]:
@@ -91,23 +85,26 @@ class Vocabulary:
         return len(self.tokens)
 
     def ids(self, tokens: Sequence[str]) -> list[int]:
-        """An unknown token reads as a space, as it did when the published models were trained."""
+        """An unknown token gets the id of the space, as it did when the published models were trained."""
         return [self._ids.get(part, 1) for token in tokens for part in self._parts(token)]
+
+    def encode(self, text: str, tokeniser: str) -> list[int]:
+        return self.ids(TOKENISERS[tokeniser](text))
 
     def unknown(self, tokens: Sequence[str]) -> list[str]:
         return [token for token in tokens if self._parts(token)[0] not in self._ids]
 
     def _parts(self, token: str) -> list[str]:
-        """A vocabulary that was made from decomposed text has a letter and its accents in place of the whole."""
+        """Split an accented letter into the letter and its accents, if the vocabulary has only those."""
         if token in self._ids or len(token) != 1 or not self._is_decomposed:
             return [token]
         parts = list(unicodedata.normalize("NFD", token))
         return parts if all(part in self._ids for part in parts) else [token]
 
     def fitted(self, size: int) -> "Vocabulary":
-        """The reading of the file that suits a checkpoint with `size` tokens, if there is one.
+        """Cut the vocabulary to a checkpoint's `size`, if blank or repeated lines explain the difference.
 
-        The blank lines at the end may have been added after training, and upstream counts a repeated line once.
+        Blank lines at the end may have been added after training, and upstream counts a repeated line once.
         """
         sizes = (_length_without_blanks(self.tokens), len(self._ids))
         return Vocabulary(self.tokens[:size]) if size in sizes else self

@@ -27,15 +27,15 @@ class Block(nn.Module):
         return self.after_attention(x, attend(self.before_attention(x, freqs_cis), mask))
 
     def before_attention(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
-        return self.attention.project(self.attention_norm(x), freqs_cis)
+        return self.attention.project_qkv(self.attention_norm(x), freqs_cis)
 
     def after_attention(self, x: Tensor, attn_output: Tensor) -> Tensor:
-        x = x + self.attention(attn_output)
+        x = x + self.attention.project_out(attn_output)
         return x + self.ff(self.ff_norm(x))
 
 
 class UNetT(Backbone):
-    """The time is one more position, in front of the frames."""
+    """The time embedding is an extra token in front of the frames."""
 
     def __init__(self, arch: Architecture, vocabulary_size: int) -> None:
         super().__init__(arch, vocabulary_size)

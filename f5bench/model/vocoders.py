@@ -1,9 +1,9 @@
 """From mel frames back to a waveform."""
 
-import contextlib
 import io
 import json
 import warnings
+from contextlib import redirect_stdout
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from f5bench.core import Audio, devices, download, store, weights
 from f5bench.model import mel
 from f5bench.model.arch import MelSpec
 
-_MIN_FRAMES = 4  # fewer cannot be framed, so the last is repeated
+_MIN_FRAMES = 4  # a shorter mel is padded by repeating its last frame
 
 
 class Vocoder:
@@ -23,7 +23,7 @@ class Vocoder:
 
     @torch.inference_mode()
     def __call__(self, frames: Tensor, gain: float = 1.0) -> Audio:
-        """One item, (frames, bands), at its own length: no vocoder masks padding. `gain` is undone."""
+        """Decode one (frame, band) mel, and divide it by `gain`. It takes no batch, as vocoders cannot mask."""
         log_mel = (frames.to(self.device) * self.spec.spread + self.spec.centre).T[None]
         log_mel = F.pad(log_mel, (0, max(_MIN_FRAMES - len(frames), 0)), mode="replicate")
         with devices.true_fp32():
@@ -38,7 +38,7 @@ class GriffinLim(Vocoder):
 
     ITERATIONS = 32
     REFINEMENTS = 16
-    OVERLAP = 4  # windows on each sample; with fewer, the phase is too loosely tied
+    OVERLAP = 4  # windows that cover each sample; with fewer, the phase estimate is poor
 
     def _decode(self, log_mel: Tensor) -> Tensor:
         spec, filters = self.spec, mel.filters(self.spec).to(self.device)
@@ -73,11 +73,8 @@ class BigVGAN(Vocoder):
         path = download.fetch_file("bigvgan")
         stored = weights.read(path).get("generator", {})
         normed = "conv_pre.weight_g" in stored
-        # It warns of the weight norm that it uses, and prints where --json writes.
-        with (
-            warnings.catch_warnings(action="ignore", category=FutureWarning),
-            contextlib.redirect_stdout(io.StringIO()),
-        ):
+        # The library warns about its own weight norm, and prints to stdout, where --json writes.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning), redirect_stdout(io.StringIO()):
             self.network = bigvgan.BigVGAN(bigvgan.AttrDict(json.loads(store.read_text(path.with_name("config.json")))))
             if normed:
                 weights.load(self.network, stored, path)

@@ -1,4 +1,4 @@
-"""Which clips go into which batch, and reading them."""
+"""Groups clips into batches, and reads them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,14 @@ from f5bench.core.settings.training import Training
 from f5bench.model import mel
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Conditioning
-from f5bench.model.text import TOKENISERS, Vocabulary
+from f5bench.model.text import Vocabulary
 from f5bench.train.manifest import SECONDS_LIMITS, Clip, Manifest
 
 MAX_CLIPS = 64  # in a batch by frames
 
 
 class BatchSampler:
-    """Batches of clips of like length. The n-th batch follows from the seed and n, so a resumed run finds its place."""
+    """Batches clips of similar length. Batch n depends only on the seed and n, so a run can resume anywhere."""
 
     def __init__(
         self, rows: NDArray[np.int64], frames: NDArray[np.int32], budget: int, samples: int | None, seed: int
@@ -40,13 +40,13 @@ class BatchSampler:
         return len(self._starts) - 1
 
     def batches(self, first: int = 0, stride: int = 1) -> Iterator[list[int]]:
-        """Every `stride`-th batch from the `first`, through endless epochs."""
+        """Yield the manifest rows of the batches `first`, `first + stride` and so on, without end."""
         shuffled_for = None
         for number in count(first, stride):
             epoch, place = divmod(number, len(self))
             if epoch != shuffled_for:
                 random = np.random.default_rng([self._seed, epoch])
-                mixed = random.permutation(len(self._rows))  # clips of one length change partners
+                mixed = random.permutation(len(self._rows))  # shuffles clips of equal length between batches
                 rows = self._rows[mixed[np.argsort(-self._frames[mixed], kind="stable")]]
                 order, shuffled_for = random.permutation(len(self)), epoch
             yield rows[self._starts[order[place]] : self._starts[order[place] + 1]].tolist()
@@ -86,7 +86,7 @@ def split(manifest: Manifest, arch: Architecture, settings: Training) -> Split:
 class Batch:
     clips: Conditioning
     unreadable: dict[int, str]  # rows that were left out, with the reason
-    weight: float  # 0 if all were: `clips` is then a placeholder, since every process must take every step
+    weight: float  # 0 if no clip was readable; `clips` is then a placeholder, as every process must take every step
 
 
 class ClipDataset(Dataset[Batch]):
@@ -116,7 +116,7 @@ class ClipDataset(Dataset[Batch]):
                 continue
             # The published models were trained on clips at their own level.
             mels.append(mel.log_mel(clip, spec, mel.level_gain(clip, spec) if spec.lower_loud else 1.0))
-            ids.append(torch.tensor(self.vocabulary.ids(TOKENISERS[self.arch.tokeniser](entry.text))))
+            ids.append(torch.tensor(self.vocabulary.encode(entry.text, self.arch.tokeniser)))
         if not mels:
             return Batch(
                 Conditioning.collate([torch.zeros(2, spec.bands)], [torch.ones(1, dtype=torch.long)]), unreadable, 0.0

@@ -1,4 +1,4 @@
-"""The layouts of training corpora. Each reader streams its rows, and leaves the judging of them to `prepare`."""
+"""Readers for the layouts of training corpora. Each one streams its rows, and `prepare` checks them."""
 
 import functools
 import json
@@ -16,7 +16,7 @@ _FULL_WIDTH = str.maketrans(",!?", "，！？")
 _EMILIA_RULES = {"zh": ("いて", 2), "en": ("いてا", 4)}  # foreign characters, and the length of a repeat that counts
 _MAX_REPEATS = 10
 _COLUMNS = ("audio_file", "text", "speaker")
-_SAMPLE_ROWS = 200  # that show the layout of a table with no header
+_SAMPLE_ROWS = 200  # rows that are examined to find the columns of a table with no header
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +40,6 @@ def _files(folder: Path, pattern: str) -> Iterator[Path]:
             yield from _files(entry, pattern)
         elif entry.match(pattern):
             yield entry
-
-
-def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    lines = enumerate(store.read_text(path).split("\n"), 1)
-    return ((f"{path}, line {number}", line) for number, line in lines if line.strip())
 
 
 def _audio_file(folder: Path, name: str) -> str:
@@ -110,9 +105,11 @@ def ljspeech(folder: Path) -> Iterator[Row]:
 
 def librispeech(folder: Path) -> Iterator[Row]:
     for file in _files(folder, "*.trans.txt"):
-        for place, line in _lines(file):
-            name, _, text = line.partition(" ")
-            yield Row(place, str(file.with_name(f"{name}.flac")), text.strip().lower(), name.split("-")[0])
+        for number, line in enumerate(store.read_text(file).split("\n"), 1):
+            if line.strip():
+                name, _, text = line.partition(" ")
+                speaker = name.split("-")[0]
+                yield Row(f"{file}, line {number}", str(file.with_name(f"{name}.flac")), text.strip().lower(), speaker)
 
 
 def libritts(folder: Path) -> Iterator[Row]:
@@ -137,15 +134,11 @@ def _emilia_row(place: str, text: str, folder: Path, file: Path | None) -> Row:
     try:
         entry = json.loads(text)
         speaker = str(entry.get("speaker", "")) if file else entry["wav"].split("/")[1]
-        return Row(
-            place,
-            str(file) if file else f"{folder}/{entry['wav']}",
-            entry["text"] + "",
-            speaker,
-            float(entry["duration"]),
-            "speaker that upstream drops" if not file and speaker in _dropped_speakers() else None,
-            "en" if file else str(entry["language"]),
-        )
+        audio = str(file) if file else f"{folder}/{entry['wav']}"
+        fault = "speaker that upstream drops" if not file and speaker in _dropped_speakers() else None
+        language = "en" if file else str(entry["language"])
+        words = entry["text"] + ""  # raises TypeError unless it is a string
+        return Row(place, audio, words, speaker, float(entry["duration"]), fault, language)
     except (ValueError, LookupError, TypeError, AttributeError):
         return Row(place, fault="not an Emilia record")
 
@@ -166,7 +159,7 @@ def emilia_webdataset(folder: Path) -> Iterator[Row]:
 
 def apply_emilia_rules(row: Row) -> Row:
     """Upstream's filters against code-switching and looping transcripts."""
-    if row.emilia_language not in _EMILIA_RULES:
+    if row.fault or row.emilia_language not in _EMILIA_RULES:
         return row
     foreign, size = _EMILIA_RULES[row.emilia_language]
     if any(character in row.text for character in foreign):

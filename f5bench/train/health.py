@@ -1,4 +1,4 @@
-"""When a run must stop: too much of its audio cannot be read, or too many of its updates are skipped."""
+"""Stops a run if too much of its audio cannot be read, or if too many of its updates are skipped."""
 
 from collections import deque
 
@@ -13,7 +13,7 @@ _WINDOW = 20  # updates
 
 
 def check_audio(dataset: ClipDataset) -> None:
-    """Read clips that are spread evenly over the corpus. One bad clip is allowed from five clips up."""
+    """Read clips from all over the corpus, and fail if too many are unreadable. From five clips up, one may be."""
 
     def fault(row: int) -> str | None:
         try:
@@ -25,7 +25,7 @@ def check_audio(dataset: ClipDataset) -> None:
     size = len(dataset.manifest)
     rows = np.linspace(0, size - 1, min(size, _TRIED_CLIPS)).round().astype(int).tolist()
     faults = [found for found in store.over_files(fault, rows) if found]
-    if len(faults) > max(_MAX_UNREADABLE * len(rows), size >= 5):
+    if len(faults) > max(_MAX_UNREADABLE * len(rows), 1 if size >= 5 else 0):
         refuse(
             f"{len(faults)} of the {len(rows)} clips that were tried cannot be read, and the limit is "
             f"{_MAX_UNREADABLE:.0%}. Put the audio back, or run `f5bench prepare` on its new place with "
@@ -36,7 +36,7 @@ def check_audio(dataset: ClipDataset) -> None:
 
 
 class HealthMonitor:
-    """Watches the updates that one command makes."""
+    """Counts the skipped updates and unreadable clips since the command started."""
 
     def __init__(self, dataset: ClipDataset) -> None:
         self._dataset = dataset
@@ -47,7 +47,7 @@ class HealthMonitor:
 
     @property
     def learning(self) -> bool:
-        """Were most of the recent updates made? Two in a row with no finite gradient may be a run that diverged."""
+        """True if most recent updates were made. Two non-finite gradients in a row may mean divergence."""
         return 2 * sum(self._recent) < len(self._recent) and self._not_finite < 2
 
     def check(self, update: int, unreadable: list[tuple[int, str]], *, made: bool, saving: bool, last: bool) -> None:

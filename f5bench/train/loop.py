@@ -1,7 +1,4 @@
-"""The training loop, on Accelerate.
-
-Every random draw is seeded by the batch's number, so a resumed run needs no generator state to equal an unbroken one.
-"""
+"""The training loop, on Accelerate. Every random draw is seeded by its batch's number, so resuming is exact."""
 
 import copy
 import importlib.util
@@ -9,11 +6,11 @@ import logging
 import math
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -22,28 +19,32 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from f5bench.core import InputError, Json, devices, store, workers
+from f5bench.core import Audio, InputError, Sampling, audio, devices, store, workers
 from f5bench.core.settings.training import Training
+from f5bench.model.backbone import Backbone
 from f5bench.model.precision import DTYPES
-from f5bench.train import batches, run_folder, start
+from f5bench.model.synthesiser import Synthesiser
+from f5bench.model.vocoders import GriffinLim
+from f5bench.train import batches, start
 from f5bench.train.health import HealthMonitor, check_audio
 from f5bench.train.manifest import Manifest
 from f5bench.train.objective import Objective
-from f5bench.train.training_log import TrainingLog, check_free
+from f5bench.train.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_MAX_TRIES = 8  # of one update in fp16, each with half the loss scale
-
-
-def _precision(name: str, device: torch.device) -> str:
-    if name == "auto" and device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return devices.precision(name, device.type)
+LogValues = dict[str, float | None]
+_MAX_TRIES = 8  # attempts at one update in fp16; each one halves the loss scale
 
 
 class Trainer:
-    """Each step that can fail in one process alone ends with `workers.wait`, where the others learn of the error."""
+    """Trains on the prepared corpus `data`, and writes the run to the folder `out`.
+
+    Work that can fail in a single process is followed by `workers.wait`, which passes the error to the others.
+
+    Example:
+        Trainer(Training(updates=1000, init="f5_nano"), Path("data/mine"), Path("models/mine")).run()
+    """
 
     def __init__(self, settings: Training, data: Path, out: Path) -> None:
         if settings.logger and importlib.util.find_spec(settings.logger) is None:
@@ -73,71 +74,50 @@ class Trainer:
         self.ema = copy.deepcopy(self.network.to(self.device)).requires_grad_(False).eval()
         self.optimiser = start.optimiser(self.network, settings)
         self._peak_rates = [group["lr"] for group in self.optimiser.param_groups]
-        self.dtype = DTYPES[_precision(settings.precision, self.device)]
+        if settings.precision == "auto" and self.device.type == "cuda":
+            self.dtype = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        else:
+            self.dtype = DTYPES[devices.precision(settings.precision, self.device.type)]
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.dataset = batches.ClipDataset(self.manifest, self.network.arch, self.vocabulary)
         self.split = batches.split(self.manifest, self.network.arch, settings)
-        identity = run_folder.identity(
-            settings, self.manifest, self.network.arch, self.vocabulary, self.accelerator.num_processes
-        )
-        self.folder = run_folder.RunFolder(self.out, identity, settings, self.manifest)
-        self.parts: dict[str, Any] = {
-            "live": self.network,
-            "ema": self.ema,
-            "optimiser": self.optimiser,
-            "scaler": self.scaler,
-        }
+        self.folder = RunFolder(self.out, settings, self.dataset, self.accelerator.num_processes)
+        self.parts = {"live": self.network, "ema": self.ema, "optimiser": self.optimiser, "scaler": self.scaler}
 
     def run(self, *, resume: bool = False, replace: bool = False) -> None:
-        """With `replace`, a different run in the folder is moved aside, where it would otherwise be an error."""
+        """Train to the last update. A different run in the folder is an error, or is moved aside with `replace`."""
         main = self.accelerator.is_main_process
         with store.locked(self.out) if main else nullcontext():
             if main:
-                self._check_folder(resume=resume, replace=replace)
+                self.folder.check(resume=resume, replace=replace)
             workers.wait()
             done = self.folder.restore(self.parts)
             if done < self.settings.updates:
                 check_audio(self.dataset)
             workers.wait()
-            training_log = self._begin(done) if main else None
+            if main:
+                self.folder.begin(done)
+                self.accelerator.init_trackers("logs", {key: str(item) for key, item in asdict(self.settings).items()})
+                for reason, rows in self.split.left_out.items():
+                    self.folder.leave_out(rows, reason)
             workers.wait()
-            self._train(done, training_log)
+            self._train(done, main=main)
 
-    def _begin(self, done: int) -> TrainingLog:
-        if not done:
-            self.folder.save_state(0, {})  # marks the folder as this run's
-            (self.out / "left_out.jsonl").unlink(missing_ok=True)  # of an attempt that saved nothing
-        self.accelerator.init_trackers("logs", {key: str(value) for key, value in asdict(self.settings).items()})
-        training_log = TrainingLog(self.out, self.accelerator)
-        for reason, rows in self.split.left_out.items():
-            training_log.leave_out(self.manifest, rows, reason)
-        return training_log
-
-    def _check_folder(self, *, resume: bool, replace: bool) -> None:
-        if conflict := self.folder.conflict(resume=resume, same_length=replace):
-            if not replace:
-                raise InputError(f"{self.out} {conflict}")
-            log.warning("%s %s. It is now %s", self.out, conflict.partition(";")[0], self.folder.set_aside())
-        if not self.folder.started:
-            check_free(self.out)
-
-    def _train(self, done: int, training_log: TrainingLog | None) -> None:
+    def _train(self, done: int, *, main: bool) -> None:
         settings, loader, health = self.settings, self.loader(done), HealthMonitor(self.dataset)
         updates = range(done + 1, settings.updates + 1)
-        bar = tqdm(
-            updates, "Training", settings.updates, initial=done, unit="update", disable=None if training_log else True
-        )
+        bar = tqdm(updates, "Training", settings.updates, initial=done, unit="update", disable=None if main else True)
         for update in bar:
             values, unreadable = self.step(update, loader)
             last = update == settings.updates
             saving = last or update % settings.save_every == 0
             health.check(update, unreadable, made=values["loss"] is not None, saving=saving, last=last)
             if saving and health.learning:
-                if training_log:
-                    self._save(update, values, health.unreadable, training_log)
+                if main:
+                    self._save(update, values, health.unreadable)
                 health.unreadable.clear()
-            elif training_log:
-                training_log.record(update, values)
+            elif main:
+                self._log(update, values)
             workers.wait()
             bar.set_postfix(loss=values["loss"], refresh=False)
         if health.skipped:
@@ -148,32 +128,28 @@ class Trainer:
     def loader(self, done: int) -> Iterator[batches.Batch]:
         processes = self.accelerator.num_processes
         first = done * self.settings.accumulate * processes + self.accelerator.process_index
-        num_workers = 4 * (self.device.type == "cuda") if self.settings.workers is None else self.settings.workers
-        return iter(
-            DataLoader(
-                self.dataset, None, sampler=self.split.sampler.batches(first, processes), num_workers=num_workers
-            )
-        )
-
-    def _autocast(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.device.type, self.dtype)
+        default_workers = 4 if self.device.type == "cuda" else 0
+        num_workers = default_workers if self.settings.workers is None else self.settings.workers
+        sampler = self.split.sampler.batches(first, processes)
+        return iter(DataLoader(self.dataset, None, sampler=sampler, num_workers=num_workers))
 
     def _backward(self, update: int, parts: list[batches.Batch]) -> tuple[float, list[float]]:
         """Returns the gradient's norm, and the sums of the loss, the frames and the batches over all processes."""
         settings, sums = self.settings, torch.zeros(3, device=self.device)
         for part, batch in enumerate(parts):
             torch.manual_seed(int(store.fingerprint(settings.seed, update, part, self.accelerator.process_index), 16))
+            clips = batch.clips.to(self.device)
             with self.accelerator.no_sync(self.objective) if part < settings.accumulate - 1 else nullcontext():
-                with self._autocast():
-                    loss, flow_loss = self.objective(clips := batch.clips.to(self.device))
+                with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+                    loss, flow_loss = self.objective(clips)
                 self.scaler.scale(loss * (batch.weight / settings.accumulate)).backward()
             sums += batch.weight * torch.stack([flow_loss, clips.frames.sum(), torch.ones_like(flow_loss)])
         self.scaler.unscale_(self.optimiser)
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), settings.clip).item()
         return norm, self.accelerator.reduce(sums, "sum").tolist()
 
-    def step(self, update: int, loader: Iterator[batches.Batch]) -> tuple[Json, list[tuple[int, str]]]:
-        """Make the `update`-th update, if its gradient is finite. Returns figures, and the rows left out."""
+    def step(self, update: int, loader: Iterator[batches.Batch]) -> tuple[LogValues, list[tuple[int, str]]]:
+        """Make one update, unless its gradient is not finite. Return the values to log, and the unreadable rows."""
         settings, started = self.settings, time.perf_counter()
         parts = [next(loader) for _ in range(settings.accumulate)]
         for _ in range(_MAX_TRIES if self.scaler.is_enabled() else 1):
@@ -184,9 +160,10 @@ class Trainer:
             self.optimiser.zero_grad()  # the gradient overflowed, though the loss did not
         for group, peak in zip(self.optimiser.param_groups, self._peak_rates, strict=True):
             group["lr"] = peak * settings.rate_share(update - 1)
-        if usable := math.isfinite(norm) and count > 0:
+        usable = math.isfinite(norm) and count > 0
+        if usable:
             self.optimiser.step()
-            # The average looks back a short way at first, or it would stay near the starting weights.
+            # The EMA decay starts low. Otherwise the average would stay near the initial weights.
             average = get_ema_multi_avg_fn(min(settings.ema, 1 - update ** (-2 / 3)))
             average(list(self.ema.parameters()), list(self.network.parameters()), None)
         self.optimiser.zero_grad()
@@ -199,29 +176,38 @@ class Trainer:
         }
         return values, gather_object([row for batch in parts for row in batch.unreadable.items()])
 
-    def _save(self, update: int, values: Json, unreadable: dict[int, str], training_log: TrainingLog) -> None:
-        """The log is written first, since a resumed run never comes back to a saved update.
+    def _log(self, update: int, values: LogValues) -> None:
+        self.folder.log.add([(str(update), values)])
+        self.accelerator.log({name: value for name, value in values.items() if value is not None}, update)
 
-        Unreadable clips are listed only here, so a run that stopped for lack of its audio lists none of them.
-        """
-        for row, reason in unreadable.items():
-            training_log.leave_out(self.manifest, [row], reason)
-        networks = {"ema": self.ema, "live": self.network}
-        losses = {f"validation_loss_{kind}": self._validate(network) for kind, network in networks.items()}
-        training_log.record(update, values | losses)
+    def _save(self, update: int, values: LogValues, unreadable: dict[int, str]) -> None:
+        """Write the logs before the checkpoint, because a resumed run never repeats a saved update."""
+        for row, reason in unreadable.items():  # only here, so that a run whose audio has gone lists nothing
+            self.folder.leave_out([row], reason)
+        losses = {"validation_loss_ema": self._validate(self.ema), "validation_loss_live": self._validate(self.network)}
+        self._log(update, values | losses)
         if self.settings.sample_nfe:
-            row = (self.split.validation or [next(self.split.sampler.batches())])[0][-1]
-            with suppress(InputError):  # an unreadable clip costs only the sample
-                training_log.sample(update, self.ema, self.vocabulary, self.manifest[row], self.settings.sample_nfe)
-        self.folder.save(update, networks, self.vocabulary, self.parts)
+            with suppress(InputError):  # if the clip is unreadable, there is no sample
+                self._write_sample(update)
+        self.folder.save(update, self.parts)
+
+    def _write_sample(self, update: int) -> None:
+        """Synthesise one clip's text in its own voice. Griffin-Lim is the vocoder, so nothing is downloaded."""
+        entry = self.manifest[(self.split.validation or [next(self.split.sampler.batches())])[0][-1]]
+        model = Synthesiser(self.ema, self.vocabulary, self.device)
+        item = model.utterance(model.prompt(self.dataset.audio(entry), entry.text), entry.text)
+        [frames] = model.generate([item], [model.noise(item, 0, "sample")], Sampling(nfe=self.settings.sample_nfe))
+        clip = GriffinLim(model.arch.mel, self.device)(frames, item.prompt.gain)
+        content = audio.encode_wav(Audio(np.nan_to_num(clip.samples), clip.rate))
+        store.write(self.folder.free_path(f"samples/update_{update:08}.wav"), content)
 
     @torch.no_grad()
-    def _validate(self, network: Any) -> float | None:
-        """Under the same masks, times and noise at every save."""
+    def _validate(self, network: Backbone) -> float | None:
+        """The flow loss on the validation clips, with the same masks, times and noise at every save."""
         was_training, objective = network.training, Objective(network, self.settings).eval()
         torch.manual_seed(0)
-        read = [self.dataset[rows] for rows in self.split.validation]  # outside autocast, which would lower the mels
-        with self._autocast():
+        read = [self.dataset[rows] for rows in self.split.validation]  # outside autocast, so that the mels stay in fp32
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             losses = [float(objective(batch.clips.to(self.device))[1]) for batch in read if batch.weight]
         network.train(was_training)
         return sum(losses) / len(losses) if losses else None

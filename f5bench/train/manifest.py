@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -14,17 +15,9 @@ from numpy.typing import NDArray
 
 from f5bench.core import InputError, Json, store
 
-SCHEMA = pa.schema(
-    {
-        "audio": pa.string(),
-        "start": pa.float64(),
-        "seconds": pa.float64(),
-        "text": pa.string(),
-        "speaker": pa.string(),
-        "stamp": pa.int64(),
-    }
-)
-SECONDS_LIMITS = (0.3, 30.0)  # of a clip that is trained on, as upstream
+_TYPES = {"audio": "str", "start": "float64", "seconds": "float64", "text": "str", "speaker": "str", "stamp": "int64"}
+SCHEMA = pa.schema(_TYPES)
+SECONDS_LIMITS = (0.3, 30.0)  # the clip lengths that are trained on, as in upstream
 _ROWS_PER_BATCH = 50_000
 
 
@@ -39,15 +32,12 @@ class Clip:
 
 
 def stamp(file: str) -> int:
-    """A number for the file's content, so that moved audio is the same data and edited audio is not."""
+    """A hash of the file's content. Moved audio keeps its stamp, and edited audio gets a new one."""
     return int(store.digest(Path(file))[:15], 16)
 
 
 def write(path: Path, clips: Iterable[Clip], tokeniser: str, *, stamped: bool = False) -> None:
-    """`tokeniser` is the one that the vocabulary beside the manifest was built with.
-
-    `stamped` says that every clip carries the `stamp` of its file.
-    """
+    """`tokeniser` made the vocabulary beside the manifest. `stamped` means that every clip has its file's `stamp`."""
     remaining = iter(clips)
     header = {"format": store.FORMAT, "tokeniser": tokeniser, "stamped": stamped}
     schema = SCHEMA.with_metadata({"f5bench": json.dumps(header)})
@@ -90,7 +80,7 @@ class Manifest:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of what is learnt from: the texts, the audio and their order, wherever the files lie."""
+        """A hash of the texts, the audio and their order. It does not depend on where the files are."""
         if not self.stamped:
             return store.digest(self.path)
         found = hashlib.sha256()
@@ -99,14 +89,14 @@ class Manifest:
         return found.hexdigest()
 
     def has_same_data(self, old: "Manifest") -> bool:
-        """Are these the data of `old`, whose stamps do not tell the audio's content?
+        """Compare with a manifest whose stamps are not content hashes.
 
-        Names, texts and lengths must agree. So must the audio, wherever the old file is still there to compare.
+        The names, texts and lengths must agree. The audio must agree too, where the old file still exists.
         """
-        return self.stamped and not old.stamped and len(self) == len(old) and all(map(_same, old, self))
+        return self.stamped and not old.stamped and len(self) == len(old) and all(map(_same_clip, old, self))
 
 
-def _same(old: Clip, new: Clip) -> bool:
+def _same_clip(old: Clip, new: Clip) -> bool:
     file = Path(old.audio)
     if (file.name, old.text, old.start, old.seconds) != (Path(new.audio).name, new.text, new.start, new.seconds):
         return False
@@ -115,3 +105,24 @@ def _same(old: Clip, new: Clip) -> bool:
     status = file.stat()
     untouched = old.stamp in (0, status.st_mtime_ns ^ status.st_size)
     return untouched and (old.audio == new.audio or stamp(old.audio) == new.stamp)
+
+
+def keep_earlier(folder: Path, new: Manifest, vocabulary: str) -> Path | None:
+    """Copy the folder's manifest and vocabulary to a subfolder if the new ones differ, since a run may need them."""
+    if not (folder / "manifest.arrow").exists():
+        return None
+    old, tokens = Manifest(folder), folder / "vocab.txt"
+    content = old.digest, old.tokeniser, tokens.read_bytes().hex() if tokens.exists() else None
+    if content == (new.digest, new.tokeniser, vocabulary.encode().hex()):
+        return None
+    kept = folder / f"replaced-{store.fingerprint(content)[:8]}"
+    for file in filter(Path.exists, (tokens, old.path)):
+        with store.replacing(kept / file.name) as partial:
+            shutil.copyfile(file, partial)
+    return kept
+
+
+def find_earlier(manifest: Manifest, digest: str) -> Manifest | None:
+    """The manifest with this digest among those that `manifest` replaced."""
+    kept = map(Manifest, sorted(manifest.path.parent.glob("replaced-*/manifest.arrow")))
+    return next((old for old in kept if old.digest == digest), None)

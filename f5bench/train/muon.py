@@ -27,14 +27,11 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.AdamW):
-    """Muon for `matrices`, with updates of AdamW's size at four thirds of the rate, and AdamW for `others`."""
+    """Muon for `matrices` and AdamW for `others`. Muon's updates are scaled to AdamW's RMS, at 4/3 of `lr`."""
 
-    def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], lr: float, decay: float = 0.01) -> None:
-        groups: list[dict[str, object]] = [
-            {"params": matrices, "lr": lr * 4 / 3, "weight_decay": decay},
-            {"params": others},
-        ]
-        super().__init__(groups, lr, foreach=True)
+    def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], lr: float) -> None:
+        muon_group = {"params": matrices, "lr": lr * 4 / 3, "weight_decay": 0.01}
+        super().__init__([muon_group, {"params": others}], lr, foreach=True)
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -49,5 +46,5 @@ class Muon(torch.optim.AdamW):
             direction = orthogonalise(weight.grad.lerp(state["average"], _MOMENTUM).flatten(1))
             size = group["lr"] * _ADAM_UPDATE_RMS * max(direction.shape) ** 0.5
             weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction.reshape(weight.shape), alpha=size)
-            weight.grad = None  # so that AdamW passes over it
+            weight.grad = None  # so that AdamW skips it
         super().step()

@@ -9,7 +9,7 @@ from f5bench.core.settings.training import Training
 from f5bench.model import flow
 from f5bench.model.backbone import Backbone, Conditioning
 
-_DURATIONS_WEIGHT = 0.01  # they share no weights with the flow, so this only keeps them from setting off the clipping
+_DURATIONS_WEIGHT = 0.01  # the predictor has its own weights, so this only keeps it from causing gradient clipping
 
 
 class Objective(nn.Module):
@@ -18,7 +18,7 @@ class Objective(nn.Module):
         self.network, self.settings = network, settings
 
     def forward(self, clips: Conditioning) -> tuple[Tensor, Tensor]:
-        """The loss to descend, and its flow-matching part."""
+        """Return the total loss, and its flow-matching part for the log."""
         settings, frames = self.settings, clips.frames
         share, position, prompt_draw, all_draw, times = torch.rand(5, len(frames), device=frames.device)
         if settings.times == "logit_normal":

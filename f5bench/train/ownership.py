@@ -1,4 +1,4 @@
-"""Telling f5bench's own files from a user's files of the same names, before any work is done."""
+"""Tells f5bench's own files from a user's files of the same names, so that those are not overwritten."""
 
 import re
 from pathlib import Path

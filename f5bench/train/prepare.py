@@ -20,7 +20,7 @@ from f5bench.core.settings.training import Corpus
 from f5bench.model import catalog
 from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.text import LETTERS, TOKENISERS, Vocabulary
-from f5bench.train import corpora, manifest, prepared
+from f5bench.train import corpora, manifest, ownership
 from f5bench.train.corpora import Row
 
 log = logging.getLogger(__name__)
@@ -46,8 +46,8 @@ class Counts:
 class Rules:
     tokeniser: str
     seconds: tuple[float, float]
-    test_texts: dict[str, frozenset[str]]
-    test_speakers: dict[str, frozenset[str]]
+    test_texts: dict[str, set[str]]
+    test_speakers: dict[str, set[str]]
 
 
 def _comparable_text(text: str) -> str:
@@ -56,7 +56,8 @@ def _comparable_text(text: str) -> str:
 
 def _check_row(row: Row, rules: Rules, stamp: Callable[[str], int]) -> manifest.Clip | Row:
     """The row's clip, or the row with the reason to reject it."""
-    if row.fault or (row := corpora.apply_emilia_rules(row)).fault:
+    row = corpora.apply_emilia_rules(row)
+    if row.fault:
         return row
     if not row.text.strip():
         return replace(row, fault="no text")
@@ -104,17 +105,12 @@ def _tokeniser_and_vocabulary(corpus: Corpus) -> tuple[str, Vocabulary | None]:
 
 def _rules(corpus: Corpus, tokeniser: str) -> Rules:
     cached = ["librispeech_pc"] if download.is_cached("librispeech_pc") else []
-    names = ("mini", *cached, *corpus.overlap)
-    lists = {name: testsets.listed(name, None).cases for name in names}
-    return Rules(
-        tokeniser,
-        corpora.SECONDS_LIMITS.get(corpus.kind, manifest.SECONDS_LIMITS),
-        {
-            name: frozenset(_comparable_text(t) for c in cases for t in (c.text, c.prompt_text) if t)
-            for name, cases in lists.items()
-        },
-        {name: frozenset(case.speaker for case in cases) for name, cases in lists.items()},
-    )
+    texts, speakers = {}, {}
+    for name in ("mini", *cached, *corpus.overlap):
+        cases = testsets.listed(name, None).cases
+        texts[name] = {_comparable_text(text) for case in cases for text in (case.text, case.prompt_text) if text}
+        speakers[name] = {case.speaker for case in cases}
+    return Rules(tokeniser, corpora.SECONDS_LIMITS.get(corpus.kind, manifest.SECONDS_LIMITS), texts, speakers)
 
 
 def _accepted(rows: Iterator[Row], rules: Rules, total: Counts, rejects: Path) -> Iterator[manifest.Clip]:
@@ -128,10 +124,9 @@ def _accepted(rows: Iterator[Row], rules: Rules, total: Counts, rejects: Path) -
         tqdm(desc="Reading", unit="row", disable=None) as bar,
     ):
         for clips, rejected, counts in workers(delayed(_check_chunk)(chunk, rules) for chunk in chain(first, chunks)):
-            entries = (
-                {"format": store.FORMAT, "place": r.place, "audio": r.audio, "reason": r.fault} for r in rejected
-            )
-            file.writelines(json.dumps(entry) + "\n" for entry in entries)
+            for row in rejected:
+                entry = {"format": store.FORMAT, "place": row.place, "audio": row.audio, "reason": row.fault}
+                print(json.dumps(entry), file=file)
             total.add(counts)
             bar.update(len(clips) + len(rejected))
             yield from clips
@@ -148,12 +143,28 @@ def _refuse_unusable(corpus: Corpus, total: Counts, rejects: Path) -> None:
     raise InputError(f"{summary}: no rows were found")
 
 
+def _check_folder(folder: Path) -> None:
+    """Refuse a folder in which `prepare` would write over a user's file."""
+    table, vocabulary, report = (folder / name for name in ("manifest.arrow", "vocab.txt", "report.json"))
+    ownership.check_record(report, "clips")
+    ownership.check_record(folder / "rejected.jsonl", "place")
+    if table.exists():
+        try:
+            manifest.Manifest(table)
+        except InputError as error:
+            raise InputError(f"{error}. It is left as it is: move it, or give another --out") from error
+    if vocabulary.exists():
+        written = store.read_json(report).get("vocabulary_digest") if report.exists() else None
+        if not table.exists() or written not in (None, store.digest(vocabulary)):
+            raise ownership.refusal(vocabulary)
+
+
 def prepare(corpus: Corpus, out: Path) -> Json:
     """Write `manifest.arrow`, `vocab.txt`, `rejected.jsonl` and `report.json` in `out`, and return the report."""
     read = look_up("corpus", corpus.kind, corpora.READERS)
     if corpus.kind != "csv" and not corpus.source.is_dir():
         raise InputError(f"{corpus.source} is not a folder")
-    prepared.check(out)
+    _check_folder(out)
     tokeniser, known = _tokeniser_and_vocabulary(corpus)
     rules, total, rejects = _rules(corpus, tokeniser), Counts(), out / "rejected.jsonl"
     with store.locked(out):
@@ -163,7 +174,7 @@ def prepare(corpus: Corpus, out: Path) -> Json:
             if not total.clips:
                 _refuse_unusable(corpus, total, rejects)
             vocabulary = (known or Vocabulary(" ")).extended(total.tokens)
-            if kept := prepared.keep_earlier(out, manifest.Manifest(new), vocabulary.to_text()):
+            if kept := manifest.keep_earlier(out, manifest.Manifest(new), vocabulary.to_text()):
                 log.info("The earlier manifest and vocabulary are kept in %s, for the runs that use them", kept)
             (out / "report.json").unlink(missing_ok=True)  # a kill must not leave it beside another vocabulary
         store.write(out / "vocab.txt", vocabulary.to_text())

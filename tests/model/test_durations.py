@@ -14,19 +14,19 @@ from tests.support import MINI
 
 @given(st.integers(1, 4), st.integers(0, 4), st.integers(0, 1000))
 def test_the_path_is_the_best_of_all(tokens, spare, seed):
-    ticks = tokens + spare
-    scores = torch.randn(1, ticks + 2, tokens + 1, generator=torch.Generator().manual_seed(seed))  # with padding
-    path = monotonic_alignment_search(scores, torch.tensor([ticks]), torch.tensor([tokens]))[0, :ticks]
+    steps = tokens + spare
+    scores = torch.randn(1, steps + 2, tokens + 1, generator=torch.Generator().manual_seed(seed))  # with padding
+    path = monotonic_alignment_search(scores, torch.tensor([steps]), torch.tensor([tokens]))[0, :steps]
     totals = [
-        sum(scores[0, start:end, token].sum() for token, (start, end) in enumerate(pairwise([0, *cuts, ticks])))
-        for cuts in combinations(range(1, ticks), tokens - 1)
+        sum(scores[0, start:end, token].sum() for token, (start, end) in enumerate(pairwise([0, *cuts, steps])))
+        for cuts in combinations(range(1, steps), tokens - 1)
     ]
-    assert scores[0, torch.arange(ticks), path].sum().item() == pytest.approx(max(totals).item(), abs=1e-5)
+    assert scores[0, torch.arange(steps), path].sum().item() == pytest.approx(max(totals).item(), abs=1e-5)
 
 
 def test_a_shared_frame_is_a_weighted_mean():
-    laid = length_regulator(torch.tensor([[[1.0], [5.0], [9.0]]]), torch.tensor([[1.25, 1.75, 0.0]]), 4)
-    assert laid.flatten().tolist() == [1, 4, 5, 0]
+    expanded = length_regulator(torch.tensor([[[1.0], [5.0], [9.0]]]), torch.tensor([[1.25, 1.75, 0.0]]), 4)
+    assert expanded.flatten().tolist() == [1, 4, 5, 0]
 
 
 def test_the_bundled_aligner_finds_where_two_sentences_meet():

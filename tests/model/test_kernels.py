@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from f5bench.core import InputError, Sampling, devices, store
 from f5bench.model import catalog, compiling, kernels
-from f5bench.model.layers import lengths_to_mask
+from f5bench.model.layers import Linear, lengths_to_mask
 from f5bench.systems import runner
 from f5bench.systems.flow import FlowSystem
 from f5bench.testsets import mini
@@ -20,7 +20,7 @@ needs_x86 = pytest.mark.skipif(not devices.cpu_has("avx2"), reason="needs an x86
 
 
 @given(st.lists(st.integers(1, 70), min_size=1, max_size=3), st.integers(1, 3), st.sampled_from([1, 8]))
-def test_bf16_attention_hears_no_padding_and_keeps_large_scores(lengths, heads, size):
+def test_bf16_attention_ignores_padding_and_keeps_large_scores(lengths, heads, size):
     seeded = torch.Generator().manual_seed(sum(lengths))
     qkv = torch.randn(3, len(lengths), max(lengths), heads, 64, generator=seeded).mul(size).bfloat16()
     with torch.no_grad():
@@ -31,7 +31,7 @@ def test_bf16_attention_hears_no_padding_and_keeps_large_scores(lengths, heads, 
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_widening_gives_what_the_half_type_does(dtype, monkeypatch):
+def test_upcasting_gives_what_the_half_type_does(dtype, monkeypatch):
     monkeypatch.setattr(kernels, "UPCAST_DTYPES", (dtype,))
     seeded, multiplied = torch.Generator().manual_seed(0), []
     parts = [torch.randn(shape, generator=seeded).to(dtype) for shape in ((9, 128), (64, 128), (64,))]
@@ -40,8 +40,10 @@ def test_widening_gives_what_the_half_type_does(dtype, monkeypatch):
         multiplied.extend(operand.dtype for operand in operands)
         return F.linear(*operands)
 
-    monkeypatch.setattr(kernels, "_linear", multiply)
-    found = kernels.linear(*parts)
+    monkeypatch.setattr(kernels, "linear", multiply)
+    layer = Linear(128, 64).to(dtype)
+    layer.load_state_dict({"weight": parts[1], "bias": parts[2]})
+    found = layer(parts[0])
     assert multiplied == [torch.float32] * 3
     torch.testing.assert_close(found, F.linear(*parts))
 

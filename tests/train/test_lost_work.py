@@ -182,6 +182,22 @@ def test_a_users_own_file_is_never_overwritten(name, cli, train):
     assert contents("run") == {Path("run", name): b"mine"}
 
 
+@pytest.mark.parametrize("name", ["update_00000002.safetensors", "samples/update_00000002.wav"])
+def test_a_users_file_in_a_run_that_has_begun_is_renamed_and_kept(name, cli, train):
+    cli(*train, "--updates", 1)
+    store.write(Path("run", name), "mine")
+    cli(*train, "--updates", 2, "--sample-nfe", 1, "--resume")
+    assert Path("run", f"{name}.replaced-1").read_bytes() == b"mine" != Path("run", name).read_bytes()
+
+
+def test_a_checkpoint_that_the_user_puts_back_is_not_deleted_again(cli, train):
+    options = [*train, "--save-every", 1, "--keep", 1, "--resume"]
+    cli(*options, "--updates", 2)
+    store.write(Path("run/update_00000001.safetensors"), "mine")
+    cli(*options, "--updates", 3)
+    assert sorted(file.stem for file in Path("run").glob("*.safetensors")) == ["update_00000001", "update_00000003"]
+
+
 def test_a_machine_whose_gpu_is_unusable_is_refused(cli, train, monkeypatch):
     monkeypatch.setattr(devices, "choose", Mock(side_effect=InputError("the GPU is unusable")))
     assert "the GPU is unusable" in cli.error(*train, "--updates", 1)

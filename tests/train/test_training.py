@@ -13,7 +13,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f5bench.core import InputError, store, weights
+from f5bench.core import InputError, audio, store, weights
 from f5bench.core.settings.training import Training
 from f5bench.model import catalog, checkpoint, flow, layouts
 from f5bench.model.arch import ARCHITECTURES
@@ -190,6 +190,32 @@ def test_activation_checkpointing_changes_nothing(cli, train):
     cli(*train, "--updates", 2)
     cli(*train, "--updates", 2, "--recompute", "--out", "recomputed")
     torch.testing.assert_close(last_weights("run"), last_weights("recomputed"))
+
+
+@pytest.mark.parametrize("variant", ["nano", "v1", "e2", "mmdit"])
+def test_bf16_training_validates_and_samples_as_fp32_does(variant, cli, train, tmp_path, monkeypatch):
+    info = tiny_checkpoint(variant, tmp_path)
+    checkpoint.save(Path("start.safetensors"), {"ema": checkpoint.load(info).network}, info.vocabulary)
+    data = write_corpus(tmp_path / "more", TEXTS * 4, for_model="start.safetensors")
+    options = ("--init", "start.safetensors", "--data", data, "--batch-samples", 2, "--lr", 1e-12, "--sample-nfe", 2)
+    mels, true_loss = [], flow.loss
+    monkeypatch.setattr(flow, "loss", lambda *parts: mels.append(parts[1].mel) or true_loss(*parts))
+    for precision in ("fp32", "bf16"):
+        cli(*train, *options, "--updates", 1, "--precision", precision, "--out", precision)
+    assert len(mels) == 6  # each run has one training batch, and validates the EMA and the live weights
+    torch.testing.assert_close(mels[3:], mels[:3], rtol=0, atol=0)
+    for name in ("validation_loss_ema", "validation_loss_live"):
+        assert logged("bf16", name) == pytest.approx(logged("fp32", name), rel=0.02)
+    plain, mixed = (audio.read(Path(run, "samples/update_00000001.wav")).samples for run in ("fp32", "bf16"))
+    assert plain.any()
+    np.testing.assert_allclose(mixed, plain, atol=1e-3)
+
+
+def test_autocast_leaves_the_rotary_angles_in_fp32():
+    rotary = checkpoint.build(TINY["v1"], 5).rotary
+    with torch.autocast("cpu", torch.bfloat16):
+        found = rotary.freqs_cis(3000)
+    assert torch.equal(found, rotary.freqs_cis(3000))
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
