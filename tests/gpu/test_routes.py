@@ -50,7 +50,7 @@ def test_packed_attention_equals_masked_attention_for_any_mask(gpu, rows):
 @pytest.mark.parametrize("solver", SOLVER_STAGES)
 def test_every_route_gives_the_masked_result_in_fp32_and_no_solve_waits(solver, variant, gpu, tmp_path):
     gpu.flash_types = (torch.float32,)
-    model, sampling = load(variant, tmp_path, "fp32"), Sampling(-(-8 // SOLVER_STAGES[solver]), solver=solver)
+    model, sampling = load(variant, tmp_path, "fp32"), Sampling(nfe=-(-8 // SOLVER_STAGES[solver]), solver=solver)
     masked = solve(model, sampling, Route())
     assert not gpu.packed_calls
     for route in (Route(packed=True), FASTEST):
