@@ -3,23 +3,16 @@
 import logging
 import os
 import re
-import socket
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from f5bench.cli.commands import (
-    Address,
-    Edit,
-    Page,
-    Say,
-    Voices,
-)
+from f5bench.cli.commands import Address, Edit, Page, Say, Voices
 from f5bench.cli.parsing import Call
 from f5bench.core import InputError, audio, check_name, spectrogram, store
 from f5bench.core.settings.evaluation import Judges
 from f5bench.core.settings.speaking import SpeakerOptions
-from f5bench.inference import outputs, passages, upstream_toml
+from f5bench.inference import chunking, upstream_toml
 from f5bench.inference.speaker import Speaker
 from f5bench.model import catalog
 
@@ -34,7 +27,8 @@ _INPUTS = {
     "vocab": "the vocabulary",
     "vocoder": "the vocoder",
 }
-_TOGETHER = {
+# An option on the command line also replaces these settings of the TOML file.
+_REPLACES = {
     "text": ["text_file"],
     "text_file": ["text"],
     "ref_audio": ["ref_text"],
@@ -42,31 +36,28 @@ _TOGETHER = {
 }
 
 
-def _with_config(call: Call) -> Call:
-    """An option on the command line replaces the TOML file's, and whatever in the file belongs with that."""
-    stated = upstream_toml.read(Path(call.given["config"])) if "config" in call.given else {}
-    dropped = {key for given in call.given for key in _TOGETHER.get(given, [])}
-    return replace(call, given={key: value for key, value in stated.items() if key not in dropped} | call.given)
+def _with_config(call: Call) -> tuple[Call, upstream_toml.Config]:
+    config = upstream_toml.read(Path(call.given["config"])) if "config" in call.given else upstream_toml.Config()
+    replaced = {key for given in call.given for key in _REPLACES.get(given, [])}
+    kept = {key: value for key, value in config.options().items() if key not in replaced}
+    return replace(call, given=kept | call.given), config
 
 
-def _speaker(call: Call) -> tuple[Speaker, list[str]]:
-    """With its own voices in front of the bundled ones, and their names."""
-    asked, references = call.read(Voices), call.given.get("voices", {})
+def _speaker(call: Call, config: upstream_toml.Config, *, bundled: bool) -> Speaker:
+    """The user's voices come first. The bundled voices follow if `bundled` is true, or if the user has none."""
+    asked, references = call.read(Voices), config.voices
     if asked.ref_audio:
-        references = {"main": (asked.ref_audio, asked.ref_text)} | references
+        references = {"main": upstream_toml.Reference(asked.ref_audio, asked.ref_text or "")} | references
     elif asked.ref_text is not None:
         raise InputError("--ref-text goes with --ref-audio")
     speaker = Speaker(**vars(call.read(SpeakerOptions)))
-    own = {name: speaker.voice(*reference) for name, reference in references.items()}
-    speaker.voices = own | speaker.voices | own
-    return speaker, list(own)
+    own = {name: speaker.voice(one.ref_audio, one.ref_text, one.speed) for name, one in references.items()}
+    speaker.voices = own | speaker.voices | own if bundled or not own else own
+    return speaker
 
 
 def _inputs(call: Call) -> dict[Path, str]:
-    """The files that the command reads, and what each is."""
-    named = [(call.given.get(key), role) for key, role in _INPUTS.items()]
-    named += [(voice[0], "a reference") for voice in call.given.get("voices", {}).values()]
-    return {Path(name): role for name, role in named if name}
+    return {Path(call.given[key]): role for key, role in _INPUTS.items() if call.given.get(key)}
 
 
 def _need(extra: str, module: str) -> None:
@@ -75,19 +66,20 @@ def _need(extra: str, module: str) -> None:
 
 
 def say_command(call: Call) -> None:
-    asked = (call := _with_config(call)).read(Say)
+    call, config = _with_config(call)
+    asked = call.read(Say)
     if (asked.text is None) == (asked.text_file is None):
         raise InputError("give either --text or --text-file")
     for out in filter(None, (asked.out, asked.spectrogram)):
-        outputs.check(out, _inputs(call))
+        store.check_output(out, _inputs(call) | {voice.ref_audio: "a reference" for voice in config.voices.values()})
     check_name("suffix for --out,", asked.out.suffix.lower(), [".wav"])
     if asked.spectrogram:
         check_name("suffix for --spectrogram,", asked.spectrogram.suffix.lower(), [".png"])
-    passages.check(text := store.read_text(asked.text_file) if asked.text_file else str(asked.text))
-    speaker, _ = _speaker(call)
-    seconds = asked.seconds
-    if seconds is None and "seconds_with_reference" in call.given:
-        seconds = call.given["seconds_with_reference"] - next(iter(speaker.voices.values())).clip.seconds
+    text = store.read_text(asked.text_file) if asked.text_file else str(asked.text)
+    chunking.check(text)
+    speaker, seconds = _speaker(call, config, bundled=True), asked.seconds
+    if seconds is None and config.fix_duration is not None:
+        seconds = config.fix_duration - next(iter(speaker.voices.values())).clip.seconds
     clip = speaker.say(
         text, asked.voice, seconds=seconds, cross_fade=asked.cross_fade, remove_silence=asked.remove_silence
     )
@@ -109,8 +101,9 @@ def _spans(text: str) -> list[tuple[float, ...]]:
 def edit_command(call: Call) -> None:
     asked = call.read(Edit)
     out, spans = asked.out, None if asked.spans is None else _spans(asked.spans)
-    outputs.check(out, _inputs(call))
-    replaced = _speaker(call)[0].edit(asked.recording, out, asked.new_text, asked.text, spans)
+    store.check_output(out, _inputs(call))
+    speaker = Speaker(**vars(call.read(SpeakerOptions)))
+    replaced = speaker.edit(asked.recording, out, asked.new_text, asked.text, spans)
     log.info("%s has synthetic speech in place of %s", out, ", ".join(f"{a:.2f} to {b:.2f} s" for a, b in replaced))
 
 
@@ -118,19 +111,9 @@ def serve_command(call: Call) -> None:
     _need("serve", "fastapi")
     from f5bench.inference import server
 
-    address = (call := _with_config(call)).read(Address, port=8000)
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    with socket.create_server((address.host, address.port), family=family) as listening:
-        speaker, own = _speaker(call)
-        speaker.voices = {name: speaker.voices[name] for name in own or speaker.voices}
-        next(speaker.stream(next(iter(speaker.voices.values())).text))  # so that no client waits for the model to load
-        log.info(
-            "Serving http://%s:%d/v1, with the voices %s",
-            address.host,
-            listening.getsockname()[1],
-            ", ".join(speaker.voices),
-        )
-        server.of(speaker, address.host).run([listening])
+    call, config = _with_config(call)
+    address = call.read(Address, port=8000)
+    server.serve(lambda: _speaker(call, config, bundled=False), address.host, address.port)
 
 
 def ui_command(call: Call) -> None:

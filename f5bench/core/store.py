@@ -10,7 +10,7 @@ import re
 import shutil
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -172,6 +172,15 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def check_output(out: Path, inputs: Mapping[Path, str]) -> None:
+    """Refuse to overwrite one of `inputs`, even through a link. `inputs` maps each file to its role."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; give the name of a file to write")
+    for path, role in inputs.items():
+        if out.resolve() == path.resolve() or (out.exists() and path.exists() and out.samefile(path)):
+            raise InputError(f"{out} is {role}; write to another file")
 
 
 def check_format(record: Json, source: object) -> None:

@@ -10,26 +10,26 @@ import torch
 from torchaudio.functional import forced_align, merge_tokens
 
 from f5bench.core import Audio, InputError, audio, language_id, languages
-from f5bench.inference import spelling
+from f5bench.inference import normalisation
 from f5bench.metrics.asr import files as asr_files
 from f5bench.metrics.runner import RATE_HZ, fp32_inference
 from f5bench.model.text import letters
 
 ALIGNER = "facebook/wav2vec2-base-960h"
 _FRAME_SECONDS = 0.02
-_MOST_MARGIN = 0.12  # seconds of a pause that go with the word beside it
-_LEAST_MATCH = 0.4  # mean probability of the text's letters where they are placed
+_MAX_MARGIN = 0.12  # seconds of a pause that go with the word beside it
+_MIN_MATCH = 0.4  # mean probability of the text's letters where they are placed
 
 
 @dataclass(frozen=True)
 class Change:
     start: float
     end: float
-    characters: int  # of the new words, with a space each
+    characters: int  # of the new words, including a space after each
 
 
 def words(text: str) -> list[str]:
-    return re.findall(r"[a-z']+", "".join(letters(spelling.in_words(text, "en"))))
+    return re.findall(r"[a-z']+", "".join(letters(normalisation.in_words(text, "en"))))
 
 
 @functools.cache
@@ -50,9 +50,9 @@ def _times(clip: Audio, said: list[str], device: torch.device) -> list[tuple[flo
     mismatch = InputError("the recording does not seem to say the old text; correct it, or give the spans")
     if 2 * len(tokens) > 1.5 * scores.shape[1]:
         raise mismatch
-    path, chances = forced_align(scores, torch.tensor([tokens]))
-    marks = [mark for mark in merge_tokens(path[0], chances[0].exp()) if mark.token != ids["|"]]
-    if sum(mark.score for mark in marks) < _LEAST_MATCH * len(marks):
+    path, log_probs = forced_align(scores, torch.tensor([tokens]))
+    marks = [mark for mark in merge_tokens(path[0], log_probs[0].exp()) if mark.token != ids["|"]]
+    if sum(mark.score for mark in marks) < _MIN_MATCH * len(marks):
         raise mismatch
     times, at = [], 0
     for word in said:
@@ -62,8 +62,9 @@ def _times(clip: Audio, said: list[str], device: torch.device) -> list[tuple[flo
 
 
 def changes(clip: Audio, text: str, new_text: str, device: torch.device) -> tuple[list[Change], float]:
-    """Each stretch of words that differs, and the recording's characters a second."""
-    if (code := language_id.identify([text, new_text])) != "en":
+    """Each run of words that differs between the texts, and the speaking rate in characters per second."""
+    code = language_id.identify([text, new_text])
+    if code != "en":
         raise InputError(f"only English is aligned, and the text seems to be {languages.name(code)}; give the spans")
     old, new = words(text), words(new_text)
     if not old or any(letter.isalpha() and not letter.isascii() for letter in letters(text + new_text)):
@@ -71,14 +72,14 @@ def changes(clip: Audio, text: str, new_text: str, device: torch.device) -> tupl
     differing = [op for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
     if not differing:
         raise InputError("the new text has the same words as the old")
-    # A letter is marked at one moment of its sound, so a word reaches some way toward its neighbours.
+    # CTC marks only one moment of each letter, so each word is widened toward its neighbours.
     times = _times(clip, old, device)
     ends, starts = [0.0, *(end for _, end in times)], [*(start for start, _ in times), clip.seconds]
     found = []
     for _, first, last, new_first, new_last in differing:
         start, end = ((ends[at] + starts[at]) / 2 for at in (first, last))
         if first < last:
-            start, end = max(start, starts[first] - _MOST_MARGIN), min(end, ends[last] + _MOST_MARGIN)
+            start, end = max(start, starts[first] - _MAX_MARGIN), min(end, ends[last] + _MAX_MARGIN)
         found.append(Change(start, end, sum(len(word) + 1 for word in new[new_first:new_last])))
-    spoken = sum(min(start - end, _MOST_MARGIN) for start, end in zip(starts[1:-1], ends[1:-1], strict=True))
+    spoken = sum(min(start - end, _MAX_MARGIN) for start, end in zip(starts[1:-1], ends[1:-1], strict=True))
     return found, len(" ".join(old)) / (spoken + sum(end - start for start, end in times))

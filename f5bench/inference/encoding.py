@@ -1,6 +1,7 @@
 """Audio formats that can be sent before their end is known."""
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 
 import av
 
@@ -18,21 +19,11 @@ FORMATS = {
 }
 
 
-class _Pipe(list[bytes]):
-    """A file that cannot seek, so that nothing written is changed later."""
-
-    def write(self, data: bytes) -> None:
-        self.append(bytes(data))
-
-    def drain(self) -> bytes:
-        data, self[:] = b"".join(self), []
-        return data
-
-
-def encoded(parts: Iterator[Audio], name: str) -> Iterator[bytes]:
-    """The bytes of each part, as it comes, and then the format's end."""
+def encode(parts: Iterator[Audio], name: str) -> Iterator[bytes]:
+    """Yield the bytes of each part in the format `name`, and then the bytes that end the format."""
     kind, codec, _ = FORMATS[name]
-    pipe = _Pipe()
+    written = bytearray()
+    pipe = SimpleNamespace(write=written.extend)  # It cannot seek, so bytes that were sent are never changed.
     with av.open(pipe, "w", kind, options={"flush_packets": "1"}) as container:
         stream = container.add_stream(codec, RATE_HZ, layout="mono")
         assert isinstance(stream, av.AudioStream)
@@ -41,6 +32,7 @@ def encoded(parts: Iterator[Audio], name: str) -> Iterator[bytes]:
                 frame = av.AudioFrame.from_ndarray(part.samples.clip(-1, 1).astype("float32")[None], "flt", "mono")
                 frame.sample_rate = part.rate
                 container.mux(stream.encode(frame))
-            yield pipe.drain()
+            yield bytes(written)
+            written.clear()
         container.mux(stream.encode(None))
-    yield pipe.drain()
+    yield bytes(written)

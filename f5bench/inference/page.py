@@ -18,9 +18,9 @@ from f5bench.core import Case, InputError, Sampling, audio, check_name, language
 from f5bench.core.languages import LANGUAGES
 from f5bench.core.settings.evaluation import Judges
 from f5bench.core.settings.sampling import SOLVER_STAGES
-from f5bench.inference import local, passages, transcriber, voices
+from f5bench.inference import chunking, server, transcriber, voices
+from f5bench.inference.finetune import FineTune
 from f5bench.inference.speaker import Speaker
-from f5bench.inference.tuning import FineTune
 from f5bench.metrics.base import BaseMetric
 
 MAX_CHARACTERS = 4096
@@ -33,7 +33,7 @@ class Studio:
     def __init__(
         self, models: Sequence[str], open_model: Callable[[str], Speaker], judges: Callable[[str], Sequence[BaseMetric]]
     ) -> None:
-        """`judges` gives those for a text."""
+        """`judges` returns the metrics for a text, in its language."""
         self.models, self.judges = list(models), judges
         self._open = functools.lru_cache(_SLOTS)(open_model)
         self._scratch = tempfile.TemporaryDirectory(prefix="f5bench-")
@@ -45,43 +45,37 @@ class Studio:
         speaker.sampling = sampling
         return speaker
 
-    def _file(self) -> Path:
+    def _new_path(self) -> Path:
         return Path(self._scratch.name, f"{uuid.uuid4().hex}.wav")
 
     def say(self, models: list[str], text: str, name: str, upload: str | None, said: str, *settings: Any) -> list[Any]:
         if not 0 < len(models or []) <= _SLOTS:
             raise InputError(f"pick from 1 to {_SLOTS} models")
-        passages.check(text, MAX_CHARACTERS)
+        chunking.check(text, MAX_CHARACTERS)
         nfe, sway, cfg, solver, speed, seed = settings
-        speakers = [
-            self._speaker(
-                m, Sampling(nfe=int(nfe), sway=sway, cfg=cfg, solver=solver, speed=speed, seed=int(seed or 0))
-            )
-            for m in models
-        ]
+        sampling = Sampling(nfe=int(nfe), sway=sway, cfg=cfg, solver=solver, speed=speed, seed=int(seed or 0))
+        speakers = [self._speaker(model, sampling) for model in models]
         voice = speakers[0].voice(upload, said) if upload else speakers[0].voices[name]
-        store.write(prompt := self._file(), audio.encode_wav(voice.clip))
-        judges = self.judges(text)
+        prompt, judges = self._new_path(), self.judges(text)
+        store.write(prompt, audio.encode_wav(voice.clip))
         case, shown = Case("clip", text, prompt, voice.text, name), []
         for model, speaker in zip(models, speakers, strict=True):
             if "synthesiser" not in vars(speaker.system):  # so that loading it is not timed
                 next(speaker.stream("Ready.", voice, replace(speaker.sampling, nfe=1)))
             started = time.perf_counter()
             clip = speaker.say(text, voice)
-            rtf = (time.perf_counter() - started) / clip.seconds
-            store.write(file := self._file(), audio.encode_wav(clip))
-            lines = [*(_scored(judge, case, file) for judge in judges), f"RTF {rtf:.3g}"]
-            shown += [
-                gr.update(visible=True),
-                gr.update(value=str(file), label=f"{model} (synthetic)"),
-                "\n".join(lines),
-            ]
+            rtf, file = (time.perf_counter() - started) / clip.seconds, self._new_path()
+            store.write(file, audio.encode_wav(clip))
+            lines = [*(_score_line(judge, case, file) for judge in judges), f"RTF {rtf:.3g}"]
+            player = gr.update(value=str(file), label=f"{model} (synthetic)")
+            shown += [gr.update(visible=True), player, "\n".join(lines)]
         return shown + [gr.update(visible=False), None, ""] * (_SLOTS - len(models))
 
     def edit(self, model: str, recording: str | None, text: str, new_text: str) -> tuple[str, str]:
         if not recording:
             raise InputError("upload or record something to edit")
-        spans = self._speaker(model, Sampling()).edit(recording, out := self._file(), new_text, text.strip() or None)
+        out = self._new_path()
+        spans = self._speaker(model, Sampling()).edit(recording, out, new_text, text.strip() or None)
         return str(out), ", ".join(f"{start:.2f} to {end:.2f} s" for start, end in spans)
 
     def start(self, model: str, csv: str, updates: int, rate: float, name: str) -> gr.Timer:
@@ -103,7 +97,7 @@ class Studio:
         return [self.tune.status(), losses, gr.update(choices=self.models), gr.Timer(active=running)]
 
 
-def _scored(judge: BaseMetric, case: Case, clip: Path) -> str:
+def _score_line(judge: BaseMetric, case: Case, clip: Path) -> str:
     prompt = judge.observe([case.prompt])[0] if judge.needs_prompt else None
     row = judge.score(case, judge.observe([clip])[0], prompt)
     if judge.name == "wer":
@@ -111,8 +105,8 @@ def _scored(judge: BaseMetric, case: Case, clip: Path) -> str:
     return f"{judge.name.upper()} {row[judge.name]:.3f} ({judge.judge})"
 
 
-def _plainly(action: Callable[..., Any]) -> Callable[..., Any]:
-    """Shows bad input as a message. Gradio reads one as HTML."""
+def _showing_errors(action: Callable[..., Any]) -> Callable[..., Any]:
+    """Show bad input as a message. It is escaped, because Gradio reads it as HTML."""
 
     @functools.wraps(action)
     def run(*values: Any) -> Any:
@@ -145,12 +139,10 @@ def _compare_tab(studio: Studio) -> gr.Dropdown:
     with gr.Row():
         for at in range(_SLOTS):
             with gr.Column(visible=not at) as column:
-                slots += [
-                    column,
-                    gr.Audio(label="Synthetic speech", interactive=False, buttons=["download"]),
-                    gr.Textbox(label="Scores of this clip", lines=4),
-                ]
-    button.click(_plainly(studio.say), [models, text, voice, upload, said, *settings], slots, concurrency_id="model")
+                player = gr.Audio(label="Synthetic speech", interactive=False, buttons=["download"])
+                slots += [column, player, gr.Textbox(label="Scores of this clip", lines=4)]
+    inputs = [models, text, voice, upload, said, *settings]
+    button.click(_showing_errors(studio.say), inputs, slots, concurrency_id="model")
     return models
 
 
@@ -163,7 +155,7 @@ def _edit_tab(studio: Studio) -> None:
     ]
     button = gr.Button("Edit it", variant="primary")
     outputs = [gr.Audio(label="Edited", interactive=False, buttons=["download"]), gr.Textbox(label="Replaced")]
-    button.click(_plainly(studio.edit), inputs, outputs, concurrency_id="model")
+    button.click(_showing_errors(studio.edit), inputs, outputs, concurrency_id="model")
 
 
 def _tune_tab(studio: Studio, models: gr.Dropdown) -> None:
@@ -177,7 +169,7 @@ def _tune_tab(studio: Studio, models: gr.Dropdown) -> None:
         ]
     button, timer = gr.Button("Start", variant="primary"), gr.Timer(1, active=False)
     status, plot = gr.Textbox(label="Status"), gr.LinePlot(x="update", y="loss", label="Loss", height=300)
-    button.click(_plainly(studio.start), inputs, timer)
+    button.click(_showing_errors(studio.start), inputs, timer)
     timer.tick(studio.watch, None, [status, plot, models, timer], show_progress="hidden")
 
 
@@ -201,7 +193,7 @@ def launch(
         named = replace(judges, metrics=scored, asr=judges.asr or transcriber.default_asr(code, device))
         return metrics.build(testsets.default_judges("mini", named), code, device)
 
-    judges_of(lang or "en")  # so that a judge that cannot be had is reported at the start
+    judges_of(lang or "en")  # so that a missing judge is reported at the start
     studio = Studio(models, open_model, lambda text: judges_of(lang or language_id.identify([text])))
     with gr.Blocks(title="f5bench", analytics_enabled=False) as page:
         with gr.Tab("Compare"):
@@ -219,6 +211,6 @@ def launch(
         max_file_size="100mb",
         footer_links=[],
         theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no font is fetched
-        app_kwargs={"middleware": local.guards(host)},
+        app_kwargs={"middleware": server.host_check(host)},
     )
     return page

@@ -31,9 +31,10 @@ class Transcriber:
 
     def __call__(self, clip: Audio) -> str:
         with tempfile.TemporaryDirectory() as folder:
-            store.write(file := Path(folder, "clip.wav"), audio.encode_wav(clip))
-            first = self.asr or default_asr(self.language or "en", self.device)
-            [heard] = self._loaded(first, self.language, self.device)([file])
-            if not (self.asr or self.language) and (spoken := heard.language or "en") != "en":
-                [heard] = self._loaded(default_asr(spoken, self.device), spoken, self.device)([file])
-            return heard.text
+            file, first = Path(folder, "clip.wav"), self.asr or default_asr(self.language or "en", self.device)
+            store.write(file, audio.encode_wav(clip))
+            [result] = self._loaded(first, self.language, self.device)([file])
+            spoken = result.language or "en"
+            if not (self.asr or self.language) and spoken != "en":
+                [result] = self._loaded(default_asr(spoken, self.device), spoken, self.device)([file])
+            return result.text

@@ -3,10 +3,11 @@
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from f5bench.core import InputError, Json, store
+from f5bench.core import InputError, store
 from f5bench.core.settings.base import SettingError, Settings
 
 
@@ -18,7 +19,9 @@ class Reference(Settings):
 
 
 @dataclass(frozen=True)
-class Script(Settings):
+class Config(Settings):
+    """One file, with upstream's own key names."""
+
     model: str | None = None
     ckpt_file: str = ""
     vocab_file: str = ""
@@ -34,19 +37,33 @@ class Script(Settings):
     cfg_strength: float | None = None
     sway_sampling_coef: float | None = None
     speed: float | None = None
-    fix_duration: float | None = None  # with the reference's own seconds
+    fix_duration: float | None = None  # seconds, including the reference
     cross_fade_duration: float | None = None
     remove_silence: bool = False
     voices: dict[str, Reference] = field(default_factory=dict)
 
+    def options(self) -> dict[str, object]:
+        """The values that the file states, under the names of the options of `f5bench say`."""
+        model = "F5TTS_Base_bigvgan" if (self.model, self.vocoder_name) == ("F5TTS_Base", "bigvgan") else self.model
+        options = {option: getattr(self, key) for key, option in _OPTIONS.items()}
+        options |= {"model": self.ckpt_file, "arch": model} if self.ckpt_file else {"model": model}
+        options |= {"text_file": self.gen_file} if self.gen_file else {"text": self.gen_text}
+        options["out"] = self.output_file and str(Path(self.output_dir, self.output_file))
+        return {option: value for option, value in options.items() if value not in (None, "")}
 
-# Upstream's other keys, each with the value at which it asks for nothing that f5bench lacks.
-_IDLE = {
-    "save_chunk": False,
-    "no_legacy_text": False,
-    "load_vocoder_from_local": False,
-    "target_rms": 0.1,
+
+_FILES = ("ckpt_file", "vocab_file", "ref_audio", "gen_file")
+_OPTIONS = {
+    **{key: key for key in ("device", "ref_audio", "ref_text", "speed", "remove_silence")},
+    "vocab_file": "vocab",
+    "vocoder_name": "vocoder",
+    "nfe_step": "nfe",
+    "cfg_strength": "cfg",
+    "sway_sampling_coef": "sway",
+    "cross_fade_duration": "cross_fade",
 }
+# Upstream's other keys. f5bench lacks these features, so it accepts only upstream's default for each.
+_UNSUPPORTED = {"save_chunk": False, "no_legacy_text": False, "load_vocoder_from_local": False, "target_rms": 0.1}
 _NO_MODEL_CFG = (
     "f5bench cannot read model_cfg yet, and the weights could load as another architecture without it. "
     "If that file describes a published architecture, such as F5TTS_Base, give its name as `model` instead"
@@ -62,48 +79,28 @@ def _line(text: str, place: Sequence[object]) -> int:
     return text.count("\n", 0, at) + 1
 
 
-def read(path: Path) -> Json:
-    """The file's settings, as the arguments of `f5bench say`."""
+def read(path: Path) -> Config:
+    """Read and check a file, and find the files that it names. An error gives the line."""
     text = store.read_text(path, store.MAX_SETTINGS_BYTES)
     try:
         values = tomllib.loads(text)
         if values.pop("model_cfg", ""):
             raise SettingError(_NO_MODEL_CFG, ["model_cfg"])
-        if asked := [key for key, idle in _IDLE.items() if values.pop(key, idle) != idle]:
-            raise SettingError(f"f5bench has nothing like {asked[0]}; remove it", asked[:1])
-        script = Script.of(values)
+        for key, default in _UNSUPPORTED.items():
+            if values.pop(key, default) != default:
+                raise SettingError(f"f5bench has nothing like {key}; remove it", [key])
+        config = Config.of(values)
     except tomllib.TOMLDecodeError as error:
-        remedy = "; write a Windows path with / or in single quotes" * bool(re.search(r'"[^"\n]*\\', text))
+        remedy = "; write a Windows path with / or in single quotes" if re.search(r'"[^"\n]*\\', text) else ""
         raise InputError(f"{path}: {error}{remedy}") from error
     except SettingError as error:
         raise InputError(f"{path}, line {_line(text, error.place)}: {error}") from error
 
-    def found(name: str | Path) -> str:
-        """Upstream's examples give paths from a folder above their own."""
+    def find(name: str | Path) -> str:
+        """In upstream's examples, a path starts from a folder above the TOML file."""
         places = (folder / name for folder in (Path(), *path.absolute().parents))
         return str(next((place for place in places if place.is_file()), name)) if name else ""
 
-    model = "F5TTS_Base_bigvgan" if (script.model, script.vocoder_name) == ("F5TTS_Base", "bigvgan") else script.model
-    arguments = {
-        "model": found(script.ckpt_file) or model,
-        "arch": model if script.ckpt_file else None,
-        "vocab": found(script.vocab_file),
-        "vocoder": script.vocoder_name,
-        "device": script.device,
-        "ref_audio": found(script.ref_audio),
-        "ref_text": script.ref_text,
-        "text": "" if script.gen_file else script.gen_text,
-        "text_file": found(script.gen_file),
-        "out": script.output_file and str(Path(script.output_dir, script.output_file)),
-        "nfe": script.nfe_step,
-        "cfg": script.cfg_strength,
-        "sway": script.sway_sampling_coef,
-        "speed": script.speed,
-        "seconds_with_reference": script.fix_duration,
-        "cross_fade": script.cross_fade_duration,
-        "remove_silence": script.remove_silence,
-        "voices": {
-            name: (found(voice.ref_audio), voice.ref_text, voice.speed) for name, voice in script.voices.items()
-        },
-    }
-    return {key: value for key, value in arguments.items() if value not in (None, "")}
+    files: dict[str, Any] = {key: find(getattr(config, key)) for key in _FILES}
+    voices = {name: replace(one, ref_audio=Path(find(one.ref_audio))) for name, one in config.voices.items()}
+    return replace(config, voices=voices, **files)

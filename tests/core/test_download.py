@@ -244,12 +244,11 @@ def test_any_revision_in_the_hugging_face_cache_serves_if_its_digest_matches(
     publish("model", revision="pinned", files={file.name: store.digest(file), "config.json": None})
     hub_cache("models--someone--model", "a", file.name, b"other weights")
     hub_cache("models--someone--model", "a", "config.json", b"other settings")
-    assert [one.remote for one in download.pending(["model"])] == [file.name, "config.json"]
-    with pytest.raises(InputError, match="HF_HUB_OFFLINE is set"):
+    with pytest.raises(InputError, match=r"(?s)model.bin: HF_HUB_OFFLINE is set.*config.json: HF_HUB_OFFLINE"):
         download.fetch(["model"])
     copy = hub_cache("models--someone--model", "b", file.name, b"weights")
     hub_cache("models--someone--model", "b", "config.json", b"settings")
-    assert not download.pending(["model"])
+    assert download.is_cached("model")
     assert download.fetch_file("model").samefile(copy)
     assert (download.folder("model") / "config.json").read_bytes() == b"settings"
     assert not server.requests
@@ -274,14 +273,13 @@ def test_a_judge_in_the_hugging_face_cache_needs_no_request_once_it_is_whole(ser
 
 def test_the_cost_is_said_first_and_a_full_disk_is_refused(file, publish, server, said, monkeypatch):
     publish("model", file, bytes=3 * 10**9), publish("archive", file, bytes=10**9, unpack=True)
-    assert [(one.remote, one.bytes) for one in download.pending(["model", "model"])] == [(file.name, 3 * 10**9)]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=4.5e9))
     with pytest.raises(InputError, match=r"need about 5\.0 GB .* 4\.5 GB are free"):
         download.fetch(["model", "archive"])
     assert not server.requests
-    download.fetch(["model"]), download.fetch(["model"])
+    download.fetch(["model", "model"]), download.fetch(["model"])
     assert said.messages == [f"Downloading 1 file (about 3.0 GB) to {store.cache_folder()}"]
-    assert not download.pending(["model"])
+    assert download.is_cached("model")
 
 
 def test_3000_files_arrive_whole_though_a_tenth_of_the_requests_fail(seedtts, server, said):

@@ -186,7 +186,7 @@ def test_an_edits_aligner_gives_the_cpus_spans(gpu, tmp_path, monkeypatch, reque
     Wav2Vec2ForCTC(Wav2Vec2Config(vocab_size=len(tokens), conv_dim=[8] * 7, **sizes)).save_pretrained(tmp_path)
     store.write_json(tmp_path / "vocab.json", {token: index for index, token in enumerate(tokens)})
     monkeypatch.setattr(alignment.asr_files, "from_hub", lambda *_: tmp_path)
-    monkeypatch.setattr(alignment, "_LEAST_MATCH", 0)  # the weights are random
+    monkeypatch.setattr(alignment, "_MIN_MATCH", 0)  # the weights are random
     alignment._aligner.cache_clear()
     request.addfinalizer(alignment._aligner.cache_clear)
     clip = audio.read(inputs.PROMPT)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from f5bench import InputError, Speaker
 from f5bench.core import Audio, audio, devices
-from f5bench.inference import alignment, pacing, spelling, transcriber, voices
+from f5bench.inference import alignment, durations, normalisation, transcriber, voices
 from f5bench.metrics.asr.base import Transcription
 from f5bench.model import prompting
 from tests.support import MINI
@@ -28,12 +28,12 @@ MANDARIN = Path(os.environ.get("F5BENCH_TEST_DATA", ""), "seedtts_layout/zh/prom
     ],
 )
 def test_numbers_are_spelled(written, said):
-    assert spelling.in_words(written, "en") == said
+    assert normalisation.in_words(written, "en") == said
 
 
 @given(st.text(alphabet="0189$.,:%- sth", max_size=40))
 def test_no_digit_is_left(text):
-    assert not any(map(str.isdigit, spelling.in_words(text, "en")))
+    assert not any(map(str.isdigit, normalisation.in_words(text, "en")))
 
 
 @pytest.mark.parametrize(
@@ -55,22 +55,22 @@ def test_no_digit_is_left(text):
     ],
 )
 def test_numbers_are_spelled_in_the_language_around_them(written, said):
-    assert spelling.spell_out(written, english=False) == said
+    assert normalisation.spell_out(written, english=False) == said
 
 
 def test_a_bare_number_is_in_the_language_of_the_reference():
-    assert spelling.spell_out("23", "今天天气很好。") == "二十三"
+    assert normalisation.spell_out("23", "今天天气很好。") == "二十三"
 
 
 @pytest.mark.filterwarnings("error")  # cn2an only warns of a number that it cannot read
 @given(st.text(alphabet="0129$.,:%-/ 年月个", max_size=40), st.sampled_from(["zh", "de", "hi"]))
 def test_no_digit_is_left_in_other_languages(text, code):
-    assert not any(map(str.isdigit, spelling.in_words(text, code)))
+    assert not any(map(str.isdigit, normalisation.in_words(text, code)))
 
 
 def test_the_model_gets_no_english_numbers_for_another_language(nano):
     speaker = Speaker(nano)
-    assert [piece.text for piece in speaker.pieces("Ich habe 23 Katzen.", None, 1, tags=True)] == [
+    assert [piece.text for piece in speaker.chunks("Ich habe 23 Katzen.", None, 1, tags=True)] == [
         "Ich habe dreiundzwanzig Katzen."
     ]
     with pytest.raises(InputError, match=r"Bangla.*write them as words"):
@@ -146,4 +146,4 @@ def test_only_english_is_aligned():
 )
 def test_a_span_gets_the_time_that_its_words_need(old, new, spans, transcribed, lengths):
     clip = Audio(np.ones(4000, np.float32), 1000)  # four words of a second each
-    assert pacing.lengths(clip, spans, old, new, transcribed=transcribed) == pytest.approx(lengths)
+    assert durations.lengths(clip, spans, old, new, transcribed=transcribed) == pytest.approx(lengths)

@@ -33,7 +33,7 @@ def published(tmp_path):
 
 def test_a_long_text_with_digits_is_understood(speaker):
     text = "The OLD man had 25 horses, and he kept them by the river. " + CASE.text
-    assert len(speaker.pieces(text, None, 1, tags=True)) == 2
+    assert len(speaker.chunks(text, None, 1, tags=True)) == 2
     assert wer.number_normalised(text, speaker.transcribe(speaker.say(text)), "en", "f5") < 0.15
 
 
@@ -82,7 +82,7 @@ def test_a_long_reference_is_cut_and_transcribed_again(speaker, tmp_path):
         (("--ref-audio", "x.wav"), "is a reference"),
         (("--spectrogram", "silent.wav"), "choose from .png"),
         (("--seconds", "600"), "cannot be made to last"),
-        (("--nfe", "4,8"), "one value"),
+        (("--nfe", "4,8"), "'4,8'"),
     ],
 )
 def test_bad_input_gets_one_error(words, cause, cli, nano):

@@ -25,7 +25,7 @@ def speaker(nano):
 @pytest.fixture(scope="module")
 def client(speaker):
     with socket.create_server(("127.0.0.1", 0)) as listening:
-        running = server.of(speaker, "127.0.0.1")
+        running = server.build(speaker, "127.0.0.1")
         thread = threading.Thread(target=running.run, args=([listening],))
         thread.start()
         yield openai.OpenAI(base_url=f"http://127.0.0.1:{listening.getsockname()[1]}/v1", api_key="none", max_retries=0)

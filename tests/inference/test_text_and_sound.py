@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f5bench.core import Audio, InputError
-from f5bench.inference import passages, sound, upstream_toml
+from f5bench.inference import chunking, upstream_toml, waveform
 
 
 @given(
@@ -15,15 +15,15 @@ from f5bench.inference import passages, sound, upstream_toml
 )
 def test_splitting_loses_no_word_and_keeps_to_the_size(parts, most):
     text = "".join(parts)
-    pieces = passages.split(text, most)
+    pieces = chunking.split(text, most)
     assert all(len(piece.encode()) <= most for piece in pieces)
     assert [*filter(str.isalnum, "".join(pieces))] == [*filter(str.isalnum, text)]
 
 
 def test_text_is_split_at_sentence_ends():
     text = 'Mr. J. Grey paid 3.50 for it. "Why?" she asked,\nand left. 好的。走吧！'
-    assert passages.split(text, 32) == ["Mr. J. Grey paid 3.50 for it.", '"Why?" she asked, and left.', "好的。走吧！"]
-    assert passages.split("One. Two. Three.", 99, short_start=True) == ["One.", "Two. Three."]
+    assert chunking.split(text, 32) == ["Mr. J. Grey paid 3.50 for it.", '"Why?" she asked, and left.', "好的。走吧！"]
+    assert chunking.split("One. Two. Three.", 99, short_start=True) == ["One.", "Two. Three."]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_text_is_split_at_sentence_ends():
     ],
 )
 def test_text_is_cut_at_its_own_punctuation(most, pieces):
-    assert passages.split("".join(pieces), most) == [piece.strip() for piece in pieces]
+    assert chunking.split("".join(pieces), most) == [piece.strip() for piece in pieces]
 
 
 @given(
@@ -48,13 +48,13 @@ def test_text_is_cut_at_its_own_punctuation(most, pieces):
     st.integers(1, 30),
 )
 def test_no_grapheme_is_cut(graphemes, most):
-    pieces = passages.split("".join(graphemes), most)
+    pieces = chunking.split("".join(graphemes), most)
     assert set(accumulate(map(len, pieces))) <= set(accumulate(map(len, graphemes)))
     assert "".join(pieces) == "".join(graphemes)
 
 
 def test_tags_change_the_voice():
-    assert passages.by_voice("A [1] [Town] b. [main]", ["main", "town"], "main") == [
+    assert chunking.by_voice("A [1] [Town] b. [main]", ["main", "town"], "main") == [
         ("main", "A [1] "),
         ("town", " b. "),
     ]
@@ -63,7 +63,7 @@ def test_tags_change_the_voice():
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=6))
 def test_a_cross_fade_keeps_a_steady_level(lengths):
     joined = np.concatenate(
-        [part.samples for part in sound.cross_faded([Audio(np.ones(n), 100) for n in lengths], 0.1)]
+        [part.samples for part in waveform.cross_faded([Audio(np.ones(n), 100) for n in lengths], 0.1)]
     )
     np.testing.assert_allclose(joined, 1)
     if min(lengths) >= 10:
@@ -72,7 +72,7 @@ def test_a_cross_fade_keeps_a_steady_level(lengths):
 
 def test_only_long_silences_are_shortened():
     clip = Audio(np.repeat([1.0, 0, 1, 0, 1], [1000, 300, 1000, 3000, 1000]), 1000)
-    short = sound.without_long_silences(clip)
+    short = waveform.without_long_silences(clip)
     assert (short.samples.sum(), short.seconds) == (3000, pytest.approx(3.8, abs=0.05))
 
 
@@ -90,16 +90,12 @@ def test_upstreams_toml_is_read_as_saved_on_windows(tmp_path):
     file.write_text(
         "\n".join([*lines, "[voices.town]", 'ref_audio = "a.wav"', "speed = 0.8"]), "utf-8-sig", newline="\r\n"
     )
-    found, clip = upstream_toml.read(file), str(tmp_path / "examples/a.wav")
-    assert (found["ref_audio"], found["text"], found["sway"], found["voices"]) == (
-        clip,
-        "Hi.",
-        0,
-        {"town": (clip, "", 0.8)},
-    )
+    config, clip = upstream_toml.read(file), tmp_path / "examples/a.wav"
+    assert config.options() == {"ref_audio": str(clip), "text": "Hi.", "sway": 0, "remove_silence": False}
+    assert config.voices == {"town": upstream_toml.Reference(clip, "", 0.8)}
     for line, cause in {
         "nfe = 3": "line 1: .*choose from .*nfe_step",
-        'speed = 1\n[voices.a]\nref_audio = "a"\nspeed = "slow"': "line 4: voices.a.speed",
+        'speed = 1\n[voices.a]\nref_audio = "a"\nspeed = "slow"': "line 4: .*speed.*slow",
         'ref_audio = "C:\\Users\\a.wav"': "line 1.*Windows path",
         "target_rms = 0.2": "nothing like",
         'model_cfg = "mine.yaml"': "line 1: f5bench cannot read model_cfg(?!.*remove)",

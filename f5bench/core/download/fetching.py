@@ -25,13 +25,8 @@ _THREADS = 8  # for the thousands of small files in a test set
 _MAX_LISTED = 50  # of a test set's missing files; for more, the error names their folder
 
 
-def pending(names: Iterable[str]) -> list[File]:
-    """The files of `names` that are still to be downloaded. A data set counts as one file. No network is used."""
-    return _to_download(_files(names))
-
-
 def is_cached(name: str) -> bool:
-    return name in table() and not pending([name])
+    return name in table() and not _to_download(_files([name]))
 
 
 def fetch(names: Iterable[str]) -> None:

@@ -13,17 +13,17 @@ import regex
 import zhconv
 
 from f5bench.core import Audio
-from f5bench.inference import passages, sound
+from f5bench.inference import chunking, waveform
 
 Span = tuple[float, float]
 _LONGEST_PAUSE = 0.12  # seconds of a pause that count as speech
-_LEAST_REACH, _REACH = 1.0, 0.1  # how far a word may be from its estimated place: seconds, and a share of the clip
+_MIN_REACH, _REACH = 1.0, 0.1  # how far a word may be from its estimated place: seconds, and a share of the clip
 
 
 def _words(text: str) -> list[str]:
     """By Unicode's word boundaries, for which each Han character is a word."""
     plain = zhconv.convert(unicodedata.normalize("NFKC", text).casefold().replace("’", "'"), "zh-hans")
-    return [word for word in regex.split(r"(?w)\b", plain) if passages.has_words(word)]
+    return [word for word in regex.split(r"(?w)\b", plain) if chunking.has_words(word)]
 
 
 def _size(words: Sequence[str]) -> int:
@@ -41,14 +41,14 @@ def lengths(clip: Audio, spans: Sequence[Span], text: str, new_text: str, *, tra
     """Each span grows or shrinks by the time that its changed words add or save, at the recording's own pace."""
     old, new = _words(text), _words(new_text)
     changes = [op[1:] for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
-    spoken = np.flatnonzero(sound.near_speech(clip, _LONGEST_PAUSE)) / clip.rate
+    spoken = np.flatnonzero(waveform.near_speech(clip, _LONGEST_PAUSE)) / clip.rate
     offsets = [0, *accumulate(_size([word]) for word in old)]
     pace = offsets[-1] * clip.rate / len(spoken)  # bytes a second
     times = np.quantile(spoken, np.array(offsets) / offsets[-1])  # where each word would start at an even pace
     removed, added = np.zeros(len(spans)), np.zeros(len(spans))
     for number, (first, last, new_first, new_last) in enumerate(changes):
         distances = [max(start - times[last], times[first] - end) for start, end in spans]
-        if transcribed and min(distances) > max(_LEAST_REACH, _REACH * clip.seconds):
+        if transcribed and min(distances) > max(_MIN_REACH, _REACH * clip.seconds):
             continue  # a misheard word, far from every span
         own = number if len(changes) == len(spans) and not transcribed else int(np.argmin(distances))
         removed[own] += _size(old[first:last]) / pace

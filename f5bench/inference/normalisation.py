@@ -1,4 +1,4 @@
-"""Numbers as words, in the language of the text around them."""
+"""Text normalisation: numbers as words, in the language of the text around them."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ from unicode_rbnf import FormatPurpose, RbnfEngine
 from unicode_rbnf.engine import NoRuleForNumberError
 
 from f5bench.core import language_id
-from f5bench.inference import passages
+from f5bench.inference import chunking
 
 _TITLES = {"Mr": "mister", "Mrs": "missus", "Ms": "miz", "Dr": "doctor", "Prof": "professor"}
 _CURRENCIES = {"$": "dollar", "£": "pound", "€": "euro"}
@@ -23,6 +23,7 @@ _YEAR = r"1[1-9]\d\d|20\d\d"
 _RELIABLE_BYTES = 60  # a shorter sentence is too short to show that it is in another language than its text
 _CLDR_CODES = {"tl": "fil"}  # where the Unicode locale data (CLDR) and Whisper differ
 _MANDARIN_CURRENCIES = {"¥": "元", "￥": "元", "$": "美元", "£": "英镑", "€": "欧元"}
+_rules = functools.cache(RbnfEngine.for_language)
 _MEASURE_WORDS = "个個位只隻条條张張本件次天种種块塊元岁歲倍名家台辆輛人周点點千万萬亿億"
 
 
@@ -38,7 +39,7 @@ def _number(written: str) -> str:
 def _money(found: re.Match[str]) -> str:
     sign, whole, fraction, scale = found.groups()
     unit = _CURRENCIES[sign] + ("" if whole == "1" and not scale else "s")
-    amount = f"{int(whole.replace(',', '')):,}"  # with its comma, 1,984 is no year
+    amount = f"{int(whole.replace(',', '')):,}"  # with its comma, 1,984 is not read as a year
     if scale or len(fraction or "") not in (0, 3):
         return f"{amount}{fraction or ''}{scale or ''} {unit}"
     return f"{amount} {unit}" + (f" {int(fraction[1:])}" if fraction and int(fraction[1:]) else "")
@@ -49,7 +50,7 @@ def _english(text: str) -> str:
     text = re.sub(rf"\b({'|'.join(_TITLES)})\.? (?=[A-Z])", lambda m: f"{_TITLES[m[1]]} ", text)
     text = re.sub(r"([$£€])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15})(\.\d+)?( (?:thousand|[mb]illion))?", _money, text)
     text = re.sub(r"\b(\d\d?):00\b", r"\1 o'clock", text)
-    text = re.sub(r"\b(\d\d?):(0?)(\d\d?)\b", lambda m: f"{m[1]} {'oh ' * len(m[2])}{m[3]}", text)
+    text = re.sub(r"\b(\d\d?):(0?)(\d\d?)\b", lambda m: f"{m[1]} {'oh ' if m[2] else ''}{m[3]}", text)
     text = re.sub(r"\b(\d{1,9})(?:st|nd|rd|th)\b", lambda m: num2words(int(m[1]), to="ordinal"), text)
     text = re.sub(r"(?<![^\s(])[-−](?=\d)", "minus ", text)
     text = re.sub(r"(?<=[^\W\d])(?=\d)|(?<=\d)(?=[^\W\d])", " ", text)
@@ -78,13 +79,8 @@ def _mandarin(text: str) -> str:
     text = re.sub(r"(?<![\d.])\d+(?:\.\d+)?(?=到\d+(?:\.\d+)?%)", r"\g<0>%", text)
     text = re.sub(rf"(?<![\d./第-])2(?=[{_MEASURE_WORDS}年]|小时|分钟|公[里斤])", "两", text)
     text = re.sub(r"\d+(?:\.\d+)?(?=年)", lambda m: cn2an.an2cn(m[0]), text)  # a number of years
-    text = re.sub(r"(-?)(\d+(?:\.\d+)?)(?:℃|°C)", lambda m: f"{'零下' * len(m[1])}{m[2]}摄氏度", text)
+    text = re.sub(r"(-?)(\d+(?:\.\d+)?)(?:℃|°C)", lambda m: f"{'零下' if m[1] else ''}{m[2]}摄氏度", text)
     return re.sub(r"\d", digit_by_digit, cn2an.transform(text, "an2cn"))
-
-
-@functools.cache
-def _rules(code: str) -> RbnfEngine:
-    return RbnfEngine.for_language(code)
 
 
 def _by_locale_data(text: str, code: str) -> str:
@@ -135,4 +131,4 @@ def spell_out(text: str, context: str = "", *, english: bool = True) -> str:
         code = own if {own, whole} == {"en", "zh"} or len(sentence.encode()) >= _RELIABLE_BYTES else whole
         return in_words(sentence, code) if english or code != "en" else sentence
 
-    return "".join(map(spelled, passages.sentences(text, whole)))
+    return "".join(map(spelled, chunking.sentences(text, whole)))

@@ -13,21 +13,21 @@ _LONGEST_SILENCE = 0.5  # seconds
 
 
 def _levels(clip: Audio) -> tuple[NDArray[np.float32], int]:
-    """The level of each frame, and the samples in one."""
+    """The RMS of each frame, and the frame size in samples."""
     size = max(round(_FRAME_SECONDS * clip.rate), 1)
     frames = np.pad(clip.samples, (0, -len(clip.samples) % size)).reshape(-1, size)
     return np.sqrt(np.square(frames).mean(1)), size
 
 
 def trimmed(clip: Audio, margin: float = 0.15) -> Audio:
-    """Without the silence at its ends, but for `margin` seconds."""
+    """Remove the silence at both ends, except for `margin` seconds."""
     levels, size = _levels(clip)
     loud, kept = np.flatnonzero(levels >= _QUIET * levels.max()), round(margin * clip.rate)
     return Audio(clip.samples[max(loud[0] * size - kept, 0) : (loud[-1] + 1) * size + kept], clip.rate)
 
 
 def shortened(clip: Audio, seconds: float) -> Audio:
-    """Cut at the quietest fifth of a second that leaves from half of `seconds` to all of it."""
+    """Cut the clip at its quietest 0.2 s between `seconds / 2` and `seconds`."""
     levels, size = _levels(clip)
     most = int(seconds * clip.rate / size)
     quietest = most // 2 + np.convolve(levels, np.ones(10), "same")[most // 2 : most].argmin()
@@ -47,13 +47,13 @@ def without_long_silences(clip: Audio) -> Audio:
 
 
 def blend(leaving: NDArray[np.floating], entering: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Two stretches of one length, faded along their first axis."""
+    """A linear cross-fade of two arrays of the same shape, along their first axis."""
     share = np.linspace(0, 1, len(leaving) + 2, dtype=np.float32)[1:-1].reshape(-1, *[1] * (leaving.ndim - 1))
     return leaving + share * (entering - leaving)
 
 
 def cross_faded(clips: Iterable[Audio], seconds: float) -> Iterator[Audio]:
-    """The clips' samples as they become final: the end of each waits for the start of the next."""
+    """Join clips with an overlap of `seconds`. The end of each clip is held back until the next one arrives."""
     held = None
     for clip in clips:
         samples = clip.samples
