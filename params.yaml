@@ -1,6 +1,5 @@
 # This file says what `dvc repro` runs. Its last line chooses the profile. docs/pipeline.md explains every key.
 
-# Small bundled models on synthetic speech. This profile needs no GPU.
 quick: &quick
   name: quick
   testset: {name: mini, depends: f5bench/assets/mini}
@@ -20,8 +19,7 @@ quick: &quick
     e2_nano: {model: e2_nano, sweep: {nfe: 16}, depends: f5bench/assets/e2_nano.safetensors}
     tuned: {model: models/quick/tuned, sweep: {nfe: 4}, depends: models/quick/tuned}
 
-# The tables of the F5-TTS paper. This profile needs a GPU, about 11 GB of downloads and 50 GB for audio.
-# See docs/paper.md.
+# The tables of the F5-TTS paper. It needs a GPU, 11 GB of downloads and 50 GB for audio. See docs/paper.md.
 paper: &paper
   name: paper
   testset: {name: librispeech_pc, also: [seedtts_en, seedtts_zh], depends: &table f5bench/assets/published.yaml}
@@ -43,8 +41,7 @@ paper: &paper
       depends: *table
     e2: {model: E2TTS_Base, sweep: {nfe: 32, solver: midpoint, sway: [-1, 0], seed: *seeds}, depends: *table}
 
-# This profile trains the bundled models again from public data. Its first stages are in recipes/dvc.yaml.
-# See docs/bundled-models.md.
+# This trains the bundled models again. Its first stages are in recipes/dvc.yaml. See docs/bundled-models.md.
 nano: &nano
   name: nano
   testset: {name: mini, depends: f5bench/assets/mini}
