@@ -51,8 +51,13 @@ def _about_the_data(board: Board) -> Iterator[str]:
     yield f"{language}."
     if not testset.complete:
         yield f"This is not the whole of a published list, so do not compare the figures for {board.name} with papers."
-    if lacking := [_failures(entry) for entry in board.entries if entry.missing]:
-        yield f"{' '.join(lacking)} Each is a failure, and is counted with each metric's score for a failure."
+    if lacking := " ".join(_failures(entry) for entry in board.entries if entry.missing):
+        failed = next(row.scores for result in board.results for row in result.rows if row.failure)
+        scores = [
+            f"a {name.upper()} of {failed[name]:{'.0%' if judge.spec.is_error_rate else 'g'}}"
+            for name, judge in judges.items()
+        ]
+        yield f"{lacking} Each counts as a failure, with {' and '.join(scores) or 'no score'}."
     if judges and (narrow := "; ".join(filter(None, map(_narrowband, board.entries)))):
         yield (
             f"These clips are below the judges' sample rate of {JUDGE_RATE_HZ // 1000} kHz: {narrow}. They lack the "

@@ -108,8 +108,8 @@ def _mean_time(times: Sequence[float | None]) -> float | None:
 def _entry(results: list[Result], times: Sequence[Latency]) -> Entry:
     """Its intervals and ranks depend on the whole board, so `_board` sets them."""
     seeds = tuple(one.sampling.seed for one in results if one.sampling and not one.facts.independent_seeds)
-    counts = {name: sum(getattr(one.summary, name) for one in results) for name in ("expected", "scored", "silent")}
-    summary = replace(results[0].summary, **counts, rtf=_mean_time([one.summary.rtf for one in results]))
+    rows, rtf = [row for one in results for row in one.rows], _mean_time([one.summary.rtf for one in results])
+    summary = replace(summaries.summarise(rows, {}, rtf), resampled=results[0].summary.resampled)
     statistics = summaries.statistics([one.rows for one in results], results[0].judges, seeds)
     return Entry(results, statistics, summary, _mean_time([tables.latency_rtf(one, times) for one in results]), {})
 

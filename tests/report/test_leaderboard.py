@@ -128,6 +128,7 @@ def test_every_format_gives_the_language_the_failures_and_a_low_sample_rate(tmp_
         text = (tmp_path / name).read_text()
         assert "The language is English, and intelligibility is the word error rate (WER)." in text
         assert "a nfe 32 lacks 4 of 10 clips: missing (3); broken (1)." in text
+        assert "with a WER of 100% and a SIM of 0." in text.replace("\\%", "%")
         assert "16 kHz: 2 of 4 clips of b nfe 32 (as low as 8 kHz)." in text
     with (tmp_path / "utterances.csv").open() as clips, (tmp_path / "leaderboard.csv").open() as board:
         rows = list(csv.DictReader(clips))

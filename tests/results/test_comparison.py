@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,6 +61,19 @@ def test_a_users_metric_passes_only_on_evidence(cli):
     assert gate(own_metric("a", [1, 2] * 50), own_metric("b", [0, 1] * 50)) == 0
     rare = [own_metric(name, [1] + [0] * 99) for name in "ab"]
     assert [gate(*rare, "--margin", f"Clicks={margin}") for margin in (0.01, 0.1)] == [1, 0]
+
+
+def test_a_metrics_margin_and_digits_come_from_its_stored_judge(cli):
+    spec = MetricSpec("Clicks", False, digits=1, margin=0.1)
+    assert gate(*(judged_by(own_metric(name, [1] + [0] * 99), "Clicks", spec=spec) for name in "ab")) == 0
+    assert "0.010" not in cli.capsys.readouterr().out
+
+
+def test_reading_results_needs_neither_torch_nor_the_systems(tmp_path):
+    stored.save([result(cases=4)], tmp_path, None)
+    code = f"import sys, pathlib, f5bench.results.comparison as c; c.stored.load(pathlib.Path(r'{tmp_path}'))"
+    check = "assert not {'torch', 'f5bench.systems', 'f5bench.metrics'} & sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", f"{code}; {check}"], check=True)
 
 
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), None])
