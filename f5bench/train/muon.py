@@ -29,8 +29,8 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.AdamW):
     """Muon for `matrices` and AdamW for `others`. Muon's updates are scaled to AdamW's RMS, at 4/3 of `lr`."""
 
-    def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], lr: float) -> None:
-        muon_group = {"params": matrices, "lr": lr * 4 / 3, "weight_decay": 0.01}
+    def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], lr: float, decay: float = 0.01) -> None:
+        muon_group: dict[str, object] = {"params": matrices, "lr": lr * 4 / 3, "weight_decay": decay}
         super().__init__([muon_group, {"params": others}], lr, foreach=True)
 
     @torch.no_grad()
