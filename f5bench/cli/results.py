@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from f5bench import report
-from f5bench.cli import profile
 from f5bench.cli.commands import Compare, FolderOption, Remove
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
@@ -34,6 +33,8 @@ def show(
 
 
 def report_command(call: Call) -> None:
+    from f5bench.cli import profile  # it imports the systems, which `compare` does not need
+
     pipeline = profile.of_call(call)
     out = pipeline.folder if pipeline else call.read(FolderOption).out
     scored, command = stored.load(out), stored.command(out)

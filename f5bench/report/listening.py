@@ -7,7 +7,6 @@ from urllib.parse import quote
 from jinja2 import Template
 
 from f5bench.core import Json, store
-from f5bench.metrics import wer
 from f5bench.report import notes
 from f5bench.results import listening_files
 from f5bench.results.leaderboard import Board, Entry
@@ -38,6 +37,8 @@ def _word_errors(result: Result, row: Row) -> list[list[str]]:
     protocol = result.judges["wer"].protocol if "wer" in result.judges else None
     if not (protocol and row.scores["wer"] and "transcript" in row.scores):
         return []
+    from f5bench.metrics import wer  # slow to import, and `compare` does not need it
+
     found = wer.differences(
         row.text, row.scores["transcript"], result.testset.language, protocol, published=row.published
     )
