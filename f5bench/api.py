@@ -1,6 +1,6 @@
 """`f5bench.evaluate`."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from os import PathLike, fspath
 from typing import Any
 
@@ -13,8 +13,7 @@ from f5bench.evaluation import steps
 from f5bench.results import stored
 
 
-@dataclass(frozen=True)
-class _Arguments(TestSetOption, CommonEvalOptions):
+class _Arguments(TestSetOption, CommonEvalOptions, kw_only=False):
     """The options of `f5bench eval`, where Python can also give paths and objects."""
 
     model: Many[StrPath | System] | None = setting(None, "Models' names, checkpoints, and your own `System` objects.")

@@ -23,56 +23,36 @@ from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
 from f5bench.core.settings.training import Corpus, Training
 
 
-@dataclass(frozen=True)
-class JsonOption(Settings):
-    """Output"""
-
+class JsonOption(Settings, heading="Output"):
     json: bool = setting(False, "Print JSON, and nothing else.")
 
 
-@dataclass(frozen=True)
-class FolderOption(Settings):
-    """Output"""
-
+class FolderOption(Settings, heading="Output"):
     out: Path = setting(MISSING, "The folder that holds the results, the prepared corpus or the training run.")
 
 
-@dataclass(frozen=True)
-class ProfileOption(Settings):
-    """Pipeline"""
-
+class ProfileOption(Settings, heading="Pipeline"):
     params: Path | None = setting(None, "Take every setting from the profile in this file, as DVC's stages do.")
 
 
-@dataclass(frozen=True)
-class StageOptions(ProfileOption):
-    """Pipeline"""
-
+class StageOptions(ProfileOption, heading="Pipeline"):
     name: str | None = setting(None, "With --params: only this system, or this model to train.")
 
 
-@dataclass(frozen=True)
 class Init(Settings):
     folder: Path = setting(Path(), "Where to write the pipeline.")
 
 
-@dataclass(frozen=True)
-class Train(Settings):
-    """Training"""
-
+class Train(Settings, heading="Training"):
     data: Path = setting(MISSING, "The folder that `f5bench prepare --corpus` wrote.")
     resume: bool = setting(False, "Continue the run in --out, or start it if there is none.")
 
 
-@dataclass(frozen=True)
 class Remove(FolderOption):
     label: str = setting(MISSING, "A system's name on the leaderboard, or one of its rows, such as 'f5_nano nfe 16'.")
 
 
-@dataclass(frozen=True)
-class Compare(ClaimOption):
-    """Comparison"""
-
+class Compare(ClaimOption, heading="Comparison"):
     a: Path = setting(MISSING, "The --out folder of the baseline.")
     b: Path = setting(MISSING, "The --out folder of the candidate.")
     pick_a: str | None = setting(None, "Which result of A, such as 'f5_nano nfe 16'. By default, the latest.")
@@ -81,44 +61,32 @@ class Compare(ClaimOption):
     margin: str | None = setting(None, "The losses that the gate allows, such as wer=1,sim=0.01. WER is in points.")
 
 
-@dataclass(frozen=True)
 class Wer(ProtocolOption):
     file: Path = setting(MISSING, "A JSONL file whose rows have lang, reference and hypothesis.")
 
 
-@dataclass(frozen=True)
 class Checkpoint(CheckpointOptions):
     model: str = setting(MISSING, "A checkpoint, or a model's name. `info` also takes an architecture.")
 
 
-@dataclass(frozen=True)
 class Export(Checkpoint):
     out: Path = setting(MISSING, "The folder for model.safetensors and vocab.txt.")
 
 
-@dataclass(frozen=True)
-class Budget(Settings):
-    """Epochs"""
-
+class Budget(Settings, heading="Epochs"):
     updates: int | None = setting(None, "With --hours or --data: say how many epochs this many updates are.")
     hours: float | None = setting(None, "The length of the corpus, in hours.")
     data: Path | None = setting(None, "The folder that `f5bench prepare --corpus` wrote.")
     batch_frames: int = setting(307_200, "Mel frames in one update, over all processes. The default is the paper's.")
 
 
-@dataclass(frozen=True)
-class Voices(Settings):
-    """Voices"""
-
+class Voices(Settings, heading="Voices"):
     ref_audio: Path | None = setting(None, "A clip of the voice to clone. This voice is then called main.")
     ref_text: str | None = setting(None, "What that clip says. By default it is transcribed.")
     config: Path | None = setting(None, "One of upstream's TOML files, which may name several voices.")
 
 
-@dataclass(frozen=True)
-class Say(Settings):
-    """Speech"""
-
+class Say(Settings, heading="Speech"):
     out: Path = setting(MISSING, "The .wav file to write.")
     text: str | None = setting(None, "The text to say. [name] changes the voice.")
     text_file: Path | None = setting(None, "A file that holds the text, in place of --text.")
@@ -129,10 +97,7 @@ class Say(Settings):
     spectrogram: Path | None = setting(None, "Also draw the speech in this .png file.")
 
 
-@dataclass(frozen=True)
-class Edit(Settings):
-    """Editing"""
-
+class Edit(Settings, heading="Editing"):
     recording: Path = setting(MISSING, "The recording to edit. It may last up to 40 s.")
     out: Path = setting(MISSING, "The .wav, .flac or .aiff file to write.")
     new_text: str = setting(MISSING, "All that the recording should say.")
@@ -144,18 +109,12 @@ class Edit(Settings):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Address(Settings):
-    """Server"""
-
+class Address(Settings, heading="Server"):
     host: str = setting("127.0.0.1", "The address to listen on.")
     port: int = setting(MISSING, "The port. By default it is 8000 for serve, and 7860 for ui.", limits=(0, 65535))
 
 
-@dataclass(frozen=True)
-class Page(JudgeChoice, DeviceOption, ModelOptions):
-    """Model"""
-
+class Page(JudgeChoice, DeviceOption, ModelOptions, heading="Model"):
     model: Sequence[str] = setting((), "Offer this checkpoint beside the named models.", repeated=True)
     lang: str | None = setting(None, "The code of the texts' language, such as en. By default it is identified.")
 

@@ -49,8 +49,8 @@ def _parameter(options: type[Settings], item: Field[Any], command: Command, grou
         text += " May be repeated." if about["repeated"] else " Separate several values with commas."
     if hint is not bool and item.default not in (MISSING, None, ()):
         text += f" Default: {','.join(map(str, as_list(item.default)))}."
-    owner = next(base for base in options.__mro__ if item.name in vars(base).get("__annotations__", ()))
-    heading = "Inputs" if is_positional else str(owner.__doc__)
+    owner: Any = next(base for base in options.__mro__ if item.name in vars(base).get("__annotations__", ()))
+    heading = "Inputs" if is_positional else owner.heading
     parameter = Parameter(
         name=item.name.upper() if is_positional else flag(item.name),
         help=text,

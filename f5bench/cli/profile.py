@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from ruamel.yaml import YAML, MappingNode, SequenceNode
@@ -18,14 +18,12 @@ from f5bench.core.settings.training import Corpus, Training
 _LAUNCHED = "F5BENCH_LAUNCHED"
 
 
-@dataclass(frozen=True)
 class TrainedModel(Settings):
     corpus: Corpus
     settings: Training
     depends: Path
 
 
-@dataclass(frozen=True, kw_only=True)
 class Profile(Evaluation):
     """Its outputs go to `data/`, `models/` and `reports/`, each in a folder of the profile's name."""
 

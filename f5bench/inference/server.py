@@ -5,7 +5,7 @@ import json
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import uvicorn
 from fastapi import FastAPI, Request
@@ -28,7 +28,6 @@ _STOP_SECONDS = 3  # that unfinished requests get once the server is told to sto
 _LOOPBACK = ["127.0.0.1", "localhost", "::1", "[::1]"]
 
 
-@dataclass(frozen=True)
 class SpeechRequest(Settings):
     input: str
     voice: str | None = None

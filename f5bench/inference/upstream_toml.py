@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,12 @@ from f5bench.core import InputError, store
 from f5bench.core.settings.base import SettingError, Settings
 
 
-@dataclass(frozen=True)
-class Reference(Settings):
+class Reference(Settings, kw_only=False):
     ref_audio: Path
     ref_text: str = ""
     speed: float | None = None
 
 
-@dataclass(frozen=True)
 class Config(Settings):
     """One file, with upstream's own key names."""
 

@@ -28,7 +28,7 @@ def test_the_quick_profile_is_the_default():
     ("old", "new", "cause"),
     [
         ("sweep: {nfe: [4", "sweep: {nfes: [4", "line 7: unknown key 'nfes'; choose from nfe, sway"),
-        ("[4, 8, 16]", "[4, eight]", "line 7: nfe.*'eight'"),
+        ("[4, 8, 16]", "[4, eight]", "line 7: sweep.nfe.*'eight'"),
         ("{model: f5_nano,", "{precision: half, model: f5_nano,", "line 18: unknown precision 'half'; choose from"),
         ("  device: auto", "  device: gpu", "line 9: unknown device 'gpu'"),
         ("  device: auto", "\tdevice: auto", "line 9: not valid YAML"),

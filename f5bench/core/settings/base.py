@@ -3,9 +3,11 @@
 import functools
 import inspect
 import os
+import re
 import reprlib
+import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import MISSING, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Concatenate, NotRequired, ParamSpec, Self, TypeAlias, TypeVar, get_args, get_origin
 
@@ -62,10 +64,18 @@ def item_type(hint: Any) -> Any:
     return next((get_args(part)[0] for part in (hint, *get_args(hint)) if get_origin(part) is Sequence), None)
 
 
+@typing.dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 class Settings:
-    """The base of the frozen dataclasses that hold settings."""
+    """Every subclass is a frozen dataclass. `heading` is the title above its options in `--help`."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    __test__ = False  # pytest would take TestSetSpec for a test
+    heading: ClassVar[str] = "Options"
+
+    def __init_subclass__(cls, heading: str | None = None, kw_only: bool = True) -> None:
+        super().__init_subclass__()
+        cls.heading = heading or cls.heading
+        dataclass(frozen=True, kw_only=kw_only)(cls)
 
     def __post_init__(self) -> None:
         for item in fields(self):
@@ -117,7 +127,8 @@ class Settings:
         except ValidationError as error:
             first = error.errors()[0]
             if isinstance(inner := first.get("ctx", {}).get("error"), SettingError):
-                raise SettingError(str(inner), [*first["loc"], *inner.place]) from error
+                path = "".join(f"{key}." for key in first["loc"]) if re.match(r"[\w.]+: ", str(inner)) else ""
+                raise SettingError(f"{path}{inner}", [*first["loc"], *inner.place]) from error
             found = "" if first["type"] == "missing" else f", not {reprlib.repr(first['input'])}"
             message = f"{first['loc'][0]}: {first['msg'][0].lower()}{first['msg'][1:]}{found}"
             raise SettingError(message, first["loc"]) from error

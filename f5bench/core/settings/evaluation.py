@@ -1,8 +1,8 @@
-"""The settings of an evaluation. The first line of a class's docstring is its heading in `--help`."""
+"""The settings of an evaluation."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass, field, replace
+from dataclasses import MISSING, field, replace
 from math import inf
 from pathlib import Path
 
@@ -15,10 +15,7 @@ PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 DEPENDS = "The file or folder that DVC watches for this section."
 
 
-@dataclass(frozen=True, kw_only=True)
-class CaseOptions(Settings):
-    """Test set"""
-
+class CaseOptions(Settings, heading="Test set"):
     also: Sequence[str] = setting((), "Another test set, with a leaderboard of its own.", repeated=True)
     data_root: StrPath | None = setting(
         None, "The folder that holds LibriSpeech/, en/ or zh/, or that the paths in a list start from."
@@ -27,10 +24,7 @@ class CaseOptions(Settings):
     limit: int | None = setting(None, "Use only this many cases, from the start of the list.", limits=(1, inf))
 
 
-@dataclass(frozen=True, kw_only=True)
-class CheckpointOptions(Settings):
-    """Model"""
-
+class CheckpointOptions(Settings, heading="Model"):
     arch: str | None = setting(None, "The architecture of a checkpoint that does not state it, such as F5TTS_v1_Base.")
     vocab: StrPath | None = setting(
         None, "The checkpoint's vocabulary. By default it is vocab.txt beside the file, or else the published one."
@@ -51,10 +45,7 @@ class CheckpointOptions(Settings):
         return self.weights[0] if self.weights else None
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelOptions(CheckpointOptions):
-    """Model"""
-
+class ModelOptions(CheckpointOptions, heading="Model"):
     vocoder: str | None = setting(None, "vocos, bigvgan or griffin_lim. By default, the one that fits the model's mel.")
     precision: str = setting(
         "auto", "Of the large products. auto is fp16 on a GPU, and bf16 on a CPU that has it.", choices=PRECISIONS
@@ -64,10 +55,7 @@ class ModelOptions(CheckpointOptions):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeviceOption(Settings):
-    """Model"""
-
+class DeviceOption(Settings, heading="Model"):
     device: str = setting("auto", "auto, cpu, cuda or cuda:N. auto takes a GPU if the machine has one.")
 
     def __post_init__(self) -> None:
@@ -76,10 +64,7 @@ class DeviceOption(Settings):
             raise SettingError(f"unknown device {self.device!r}; choose from auto, cpu, cuda, cuda:N", ["device"])
 
 
-@dataclass(frozen=True, kw_only=True)
-class JudgeChoice(Settings):
-    """Judges"""
-
+class JudgeChoice(Settings, heading="Judges"):
     metrics: Sequence[str] = setting(("wer", "sim"), "What to measure, such as wer,sim,utmos,dnsmos.")
     asr: str | None = setting(
         None,
@@ -91,41 +76,26 @@ class JudgeChoice(Settings):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProtocolOption(Settings):
-    """Judges"""
-
+class ProtocolOption(Settings, heading="Judges"):
     protocol: str = setting("f5", "Whose way to run Whisper and to normalise the text.", choices=PROTOCOLS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClaimOption(Settings):
-    """Judges"""
-
+class ClaimOption(Settings, heading="Judges"):
     fixed_voices: bool = setting(False, "Make intervals and tests about these speakers only, not about new ones.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class JudgeOptions(ClaimOption, ProtocolOption, JudgeChoice):
-    """Judges"""
-
+class JudgeOptions(ClaimOption, ProtocolOption, JudgeChoice, heading="Judges"):
     allow_missing: bool = setting(False, "Count a missing or broken clip as a failure, and do not stop for it.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Timing(Settings):
-    """Timing"""
-
+class Timing(Settings, heading="Timing"):
     prompt_seconds: float = setting(3.5, "The length of the prompt, in seconds.", limits=(0.5, 60))
     seconds: float = setting(10.0, "The length of the generated speech, in seconds.", limits=(0.5, 120))
     runs: int = setting(3, "How many runs to time, after the warm-up.", limits=(1, 10_000))
     model_only: bool = setting(False, "Leave the vocoder out.")
 
 
-@dataclass(frozen=True)
-class TestSetSpec(CaseOptions):
-    __test__ = False  # for pytest
-
+class TestSetSpec(CaseOptions, kw_only=False):
     name: str = setting(MISSING, "The name of a test set, or the path of a list.")
     depends: Path | None = setting(None, DEPENDS)
 
@@ -138,8 +108,7 @@ class TestSetSpec(CaseOptions):
         return [replace(self, name=name, also=()) for name in dict.fromkeys([self.name, *self.also])]
 
 
-@dataclass(frozen=True)
-class SystemSpec(ModelOptions):
+class SystemSpec(ModelOptions, kw_only=False):
     model: str | None = setting(None, "A model's name, a checkpoint, or the folder of a training run.")
     audio: Path | None = setting(None, "A folder of clips from any engine.")
     sweep: Sweep | None = setting(None, "This system's sweep, in place of the evaluation's.")
@@ -152,12 +121,10 @@ class SystemSpec(ModelOptions):
             raise InputError("a system has either a model or a folder of audio")
 
 
-@dataclass(frozen=True)
 class Judges(JudgeOptions):
     depends: Path | None = setting(None, DEPENDS)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Evaluation(DeviceOption):
     """All that an evaluation is told, in the sections that `params.yaml` has."""
 
@@ -181,21 +148,13 @@ class Evaluation(DeviceOption):
         return list(dict.fromkeys(setting for sweep in sweeps for setting in sweep.settings()))
 
 
-@dataclass(frozen=True)
-class TestSetOption(Settings):
-    """Test set"""
-
-    __test__ = False  # for pytest
-
+class TestSetOption(Settings, heading="Test set", kw_only=False):
     testset: StrPath = setting(
         MISSING, "The name of a test set, such as librispeech_pc, seedtts_zh or mini, or the path of your own list."
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelsOption(Settings):
-    """Model"""
-
+class ModelsOption(Settings, heading="Model"):
     model: Sequence[str] = setting(
         (),
         "A model's name, a checkpoint, a training run, ground-truth or resynthesis. By default it is F5TTS_v1_Base, "
@@ -204,15 +163,9 @@ class ModelsOption(Settings):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
-class CommonEvalOptions(JudgeOptions, Sweep, DeviceOption, ModelOptions, CaseOptions):
-    """Output"""
-
+class CommonEvalOptions(JudgeOptions, Sweep, DeviceOption, ModelOptions, CaseOptions, heading="Output"):
     out: StrPath | None = setting(None, "The folder for clips, scores and reports. By default, data/eval/<test set>.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvalOptions(CommonEvalOptions, ModelsOption, TestSetOption):
-    """Model"""
-
+class EvalOptions(CommonEvalOptions, ModelsOption, TestSetOption, heading="Model"):
     audio: Sequence[str] = setting((), "Score the files <id>.wav in this folder, from any engine.", repeated=True)

@@ -1,7 +1,7 @@
 """The sampler's settings. To add one, add its field to `_Axes` and use it in `model/`."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from itertools import product
 from typing import Any, Generic, TypeVar
 
@@ -29,10 +29,7 @@ Float = TypeVar("Float")
 Str = TypeVar("Str")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Axes(Settings, Generic[Int, Float, Str]):
-    """Sampler"""
-
+class _Axes(Settings, Generic[Int, Float, Str], heading="Sampler"):
     nfe: Int = setting(32, "The number of solver steps, as the paper's tables count them.", limits=(1, 1024))
     sway: Float = setting(-1.0, "Sway sampling. Below 0, more steps go to the noisy start.", limits=(-1, MAX_SWAY))
     cfg: Float = setting(2.0, "The strength of classifier-free guidance. 0 turns it off.", limits=(0, 100))
@@ -42,7 +39,6 @@ class _Axes(Settings, Generic[Int, Float, Str]):
     seed: Int = setting(0, "The seed of the noise.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sampling(_Axes[int, float, str]):
     """One value of each of the sampler's settings.
 
@@ -76,7 +72,6 @@ class Sampling(_Axes[int, float, str]):
         return {item.name: v for item, v in values.items() if item.name in _ALWAYS_STORED or v != item.default}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Sweep(_Axes[Many[int], Many[float], Many[str]]):
     """Several values of each of the sampler's settings. Every combination is run."""
 

@@ -1,7 +1,5 @@
 """The settings of a `Speaker`."""
 
-from dataclasses import dataclass
-
 from f5bench.core.settings.base import Settings, StrPath, setting
 from f5bench.core.settings.evaluation import DeviceOption, ModelOptions
 from f5bench.core.settings.sampling import Sampling
@@ -9,10 +7,7 @@ from f5bench.core.settings.sampling import Sampling
 CROSS_FADE = 0.15  # seconds
 
 
-@dataclass(frozen=True, kw_only=True)
-class TranscriptionOptions(Settings):
-    """Transcription"""
-
+class TranscriptionOptions(Settings, heading="Transcription"):
     asr: str | None = setting(
         None,
         "Transcribes a clip that has no text. By default it is openai/whisper-base for English. For other languages "
@@ -21,8 +16,5 @@ class TranscriptionOptions(Settings):
     lang: str | None = setting(None, "The code of the language that is spoken, such as en. By default it is detected.")
 
 
-@dataclass(frozen=True)
-class SpeakerOptions(TranscriptionOptions, Sampling, DeviceOption, ModelOptions):
-    """Model"""
-
+class SpeakerOptions(TranscriptionOptions, Sampling, DeviceOption, ModelOptions, heading="Model", kw_only=False):
     model: StrPath = setting("f5_nano", "A model's name, a checkpoint, or the folder of a training run.")

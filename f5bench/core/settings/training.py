@@ -1,7 +1,7 @@
 """The settings of a corpus and of a training run."""
 
 from collections.abc import Sequence
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING
 from math import inf
 from pathlib import Path
 
@@ -13,10 +13,7 @@ RESUMABLE = ("updates", "save_every", "keep", "sample_nfe", "logger", "workers",
 _SHARE, _COUNT, _POSITIVE, _TINY = (0, 1), (0, inf), (1, inf), (1e-12, inf)
 
 
-@dataclass(frozen=True)
-class Corpus(Settings):
-    """Training corpus"""
-
+class Corpus(Settings, heading="Training corpus", kw_only=False):
     kind: str = setting(
         MISSING, "csv, ljspeech, librispeech, libritts, emilia, emilia_webdataset, wenetspeech4tts or prepared."
     )
@@ -27,10 +24,7 @@ class Corpus(Settings):
     overlap: Sequence[str] = setting((), "Also look for this test set's texts and speakers.", repeated=True)
 
 
-@dataclass(frozen=True)
-class Training(Settings):
-    """Training"""
-
+class Training(Settings, heading="Training", kw_only=False):
     updates: int = setting(MISSING, "The length of the whole run, in updates.", limits=_POSITIVE)
     init: str | None = setting(None, "Start from this model's weights, with a new schedule and update count.")
     init_weights: str | None = setting(None, "Which weights of --init. By default the EMA.", choices=("ema", "live"))
