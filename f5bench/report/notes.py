@@ -52,7 +52,7 @@ def _about_the_data(board: Board) -> Iterator[str]:
     if not testset.complete:
         yield f"This is not the whole of a published list, so do not compare the figures for {board.name} with papers."
     if lacking := " ".join(_failures(entry) for entry in board.entries if entry.missing):
-        failed = next(row.scores for result in board.results for row in result.rows if row.failure)
+        failed = next(row.scores for result in board.results for row in result.rows if row.audio is None)
         scores = [
             f"a {name.upper()} of {failed[name]:{'.0%' if judge.spec.is_error_rate else 'g'}}"
             for name, judge in judges.items()

@@ -17,7 +17,7 @@ def test_the_page_sorts_filters_and_plays_from_a_moved_folder(cli, nano, page):
         result.judges["wer"] = JUDGES["wer"]
         for at, errors in enumerate([ERRORS[0], ERRORS[0], ERRORS[1]]):
             result.rows[at] = with_scores(result.rows[at], **errors)._replace(text=TEXT if at else f"{TEXT} {MARKUP}")
-    scored[0].rows[1] = scored[0].rows[1]._replace(audio=None, digest=None)
+    scored[0].rows[1] = scored[0].rows[1]._replace(audio=None, digest=None, failure="missing")
     report.write(scored, Path("the out#1"), Path("the out#1"), None)
     shutil.move("the out#1", "moved")
     page.goto(Path("moved/listen.html").absolute().as_uri())
