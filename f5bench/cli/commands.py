@@ -5,19 +5,10 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 
 from f5bench.core.settings.base import Settings, setting
-from f5bench.core.settings.evaluation import (
-    CaseOptions,
-    CheckpointOptions,
-    ClaimOption,
-    DeviceOption,
-    EvalOptions,
-    JudgeChoice,
-    ModelOptions,
-    ModelsOption,
-    ProtocolOption,
-    TestSetOption,
-    Timing,
-)
+from f5bench.core.settings.evaluation import CaseOptions, EvalOptions, TestSetOption, Timing
+from f5bench.core.settings.judges import ClaimOption, JudgeChoice, ProtocolOption
+from f5bench.core.settings.model import CheckpointOptions, DeviceOption, ModelOptions, ModelsOption
+from f5bench.core.settings.report import ReportOptions
 from f5bench.core.settings.sampling import Sweep
 from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
 from f5bench.core.settings.training import Corpus, Training
@@ -36,11 +27,12 @@ class ProfileOption(Settings, heading="Pipeline"):
 
 
 class StageOptions(ProfileOption, heading="Pipeline"):
-    name: str | None = setting(None, "With --params: only this system, or this model to train.")
+    name: Sequence[str] = setting((), "With --params: only this system, or this model to train.", repeated=True)
 
 
 class Init(Settings):
     folder: Path = setting(Path(), "Where to write the pipeline.")
+    profile: str = setting("quick", "The experiment that params.yaml starts with.", choices=("quick", "paper"))
 
 
 class Train(Settings, heading="Training"):
@@ -133,6 +125,7 @@ COMMANDS = {
     "compare": Command("Give the paired difference between two results.", (Compare, JsonOption), ("a", "b")),
     "remove": Command("Take a result off a folder's leaderboard.", (Remove,), ("label",)),
     "init": Command("Write the DVC pipeline into a folder.", (Init,), ("folder",)),
+    "watch": Command("Record the files that each stage of the pipeline reads, for DVC.", (ProfileOption,)),
     "prepare": Command(
         "Check a test set, or index a training corpus.",
         (TestSetOption, CaseOptions, Corpus, FolderOption, StageOptions),
@@ -140,7 +133,9 @@ COMMANDS = {
     "download": Command("Fetch the published files that an evaluation needs.", (EvalOptions, ProfileOption)),
     "synth": Command("Synthesise a test set.", (EvalOptions, StageOptions)),
     "score": Command("Judge the clips that synth made.", (EvalOptions, JsonOption, ProfileOption)),
-    "report": Command("Write the leaderboard of stored results.", (FolderOption, JsonOption, ProfileOption)),
+    "report": Command(
+        "Write the leaderboard of stored results.", (FolderOption, ReportOptions, JsonOption, ProfileOption)
+    ),
     "rtf": Command(
         "Measure the latency of one utterance.",
         (ModelsOption, ModelOptions, DeviceOption, Sweep, Timing, JsonOption, StageOptions),

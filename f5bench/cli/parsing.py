@@ -74,8 +74,10 @@ def _reader(name: str, words: Sequence[str]) -> Callable[..., Call]:
     def read(*positional: str, **named: object) -> Call:
         return Call(name, dict(zip(command.positional, positional, strict=False)) | named, words)
 
-    items = [(options, item) for options in command.options for item in fields(options) if words[:1] == [name]]
-    parameters = [_parameter(*pair, command, groups) for pair in items if pair[1].name not in command.without]
+    items = {
+        item.name: (options, item) for options in command.options for item in fields(options) if words[:1] == [name]
+    }
+    parameters = [_parameter(*pair, command, groups) for key, pair in items.items() if key not in command.without]
     read.__signature__ = inspect.Signature(sorted(parameters, key=lambda one: one.kind))  # type: ignore[attr-defined]
     return read
 

@@ -104,7 +104,7 @@ def _check_watched(section: str, depends: Path | None, *sources: str | Path | No
 def of_call(call: Call) -> Profile | None:
     """The profile that `--params` names, if it is given."""
     if "params" not in call.given:
-        if "name" in call.given:
+        if "name" in call.given and call.command in ("prepare", "train", "rtf"):  # elsewhere it names an engine
             raise InputError("--name goes with --params")
         return None
     if others := [key for key in call.given if key not in ("params", "name", "json")]:
@@ -114,10 +114,10 @@ def of_call(call: Call) -> Profile | None:
 
 def chosen(call: Call, names: Collection[str]) -> list[str]:
     """All of `names`, or the one that `--name` picks."""
-    if "name" not in call.given:
-        return list(names)
-    check_name("name", call.given["name"], names)
-    return [call.given["name"]]
+    picked = call.given.get("name", names) if "params" in call.given else names
+    for name in picked:
+        check_name("name", name, names)
+    return list(picked)
 
 
 def read(path: Path) -> Profile:

@@ -10,7 +10,7 @@ from pathlib import Path
 from f5bench.cli.commands import Address, Edit, Page, Say, Voices
 from f5bench.cli.parsing import Call
 from f5bench.core import InputError, audio, check_name, spectrogram, store
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.core.settings.speaking import SpeakerOptions
 from f5bench.inference import chunking, upstream_toml
 from f5bench.inference.speaker import Speaker

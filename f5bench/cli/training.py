@@ -66,7 +66,7 @@ def prepare_command(call: Call) -> None:
         if "name" not in call.given:
             recordings = any(systems.kind_of(spec).reads_recording for spec in pipeline.systems.values())
             return _testset(pipeline.testset, pipeline.folder, recordings=recordings)
-        [name] = profile.chosen(call, pipeline.training)
+        name = profile.chosen(call, pipeline.training)[-1]
         return _corpus(pipeline.training[name].corpus, pipeline.folder / "corpora" / name)
     if ("kind" in call.given) == ("testset" in call.given):
         raise InputError("give either --testset or --corpus")

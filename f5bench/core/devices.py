@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from f5bench.core import InputError, check_name, workers
-from f5bench.core.settings.evaluation import PRECISIONS, DeviceOption
+from f5bench.core.settings.model import PRECISIONS, DeviceOption
 
 if TYPE_CHECKING:
     import torch

@@ -149,6 +149,7 @@ class SystemFacts:
     update: int | None = None
     vocoder: str | None = None
     predicts_durations: bool = False
+    note: str | None = None  # a sentence for the leaderboard, which follows the system's name
     published: str | None = None  # its name in the table of published figures, if it is that very system
 
 

@@ -22,6 +22,7 @@ class Clip:
     silent: bool
     elapsed: float | None = None  # its share of the time that its batch took
     hardware: str | None = None
+    first_audio: float | None = None  # seconds until a streaming engine sent its first audio
 
 
 def is_copy_of_prompt(clip: Audio, case: Case) -> bool:

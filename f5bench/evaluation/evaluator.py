@@ -10,7 +10,8 @@ from pathlib import Path
 
 from f5bench import metrics, systems, testsets
 from f5bench.core import Metric, Sampling, System, TestSet, devices, download, refuse, store, workers
-from f5bench.core.settings.evaluation import Evaluation, Judges, TestSetSpec
+from f5bench.core.settings.evaluation import Evaluation, TestSetSpec
+from f5bench.core.settings.judges import Judges
 from f5bench.evaluation import migrations, preflight, synthesis
 from f5bench.evaluation.scoring import Scorer
 from f5bench.evaluation.synthesis import Run

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, replace
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 
 from tqdm import tqdm
 
@@ -137,7 +138,7 @@ class Scorer:
         run.check(failures)
         seconds, times = sum(clip.seconds for clip in clips.values()), [clip.elapsed for clip in clips.values()]
         rtf = sum(filter(None, times)) / seconds if seconds and None not in times else None
-        testset = self.testset
+        testset, waits = self.testset, [clip.first_audio for clip in clips.values() if clip.first_audio is not None]
         rows = [_row(case, clips.get(case.id), failures.get(case.id)) for case in testset.cases]
         unscored = Result(
             system=run.system.name,
@@ -158,6 +159,7 @@ class Scorer:
             ),
             fixed_voices=self.fixed_voices,
             facts=run.system.facts,
+            first_audio_seconds=median(waits) if waits else None,
         )
         earlier = stored.earlier(unscored, self.folder) if all(m.is_built_in for m in self.metrics) else None
         return earlier if earlier and earlier.environment == unscored.environment else self._scored(unscored)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from f5bench import report, systems, testsets
 from f5bench.core import Metric, System, languages, store, workers
-from f5bench.core.settings.evaluation import EvalOptions, Evaluation, Judges, TestSetSpec
+from f5bench.core.settings.evaluation import EvalOptions, Evaluation, TestSetSpec
+from f5bench.core.settings.judges import Judges
+from f5bench.core.settings.report import ReportOptions
 from f5bench.core.settings.sampling import Sweep
 from f5bench.evaluation import preflight
 from f5bench.evaluation.evaluator import Evaluator
@@ -29,6 +31,7 @@ def plan(options: EvalOptions, *, has_own_systems: bool = False) -> Evaluation:
         systems=systems.specs([*options.model] or defaults, [*options.audio], options),
         sweep=options.part(Sweep),
         judges=options.part(Judges),
+        report=options.part(ReportOptions),
         device=options.device,
         out=options.out or Path("data", "eval", store.slug(folder)),
     )
@@ -102,4 +105,6 @@ def evaluate(
     evaluator.fetch()
     with _working_in(evaluation.folder):
         scored = _score(evaluator, command, synthesise=True)
-        return scored, report.write_folder(scored, evaluation.folder, command) if workers.is_first() else []
+        if not workers.is_first():
+            return scored, []
+        return scored, report.write_folder(scored, evaluation.folder, command, evaluation.report)

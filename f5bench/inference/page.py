@@ -16,7 +16,7 @@ import pandas as pd
 from f5bench import metrics, testsets
 from f5bench.core import Case, InputError, Sampling, audio, check_name, language_id, store
 from f5bench.core.languages import LANGUAGES
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.core.settings.sampling import SOLVER_STAGES
 from f5bench.inference import chunking, server, transcriber, voices
 from f5bench.inference.finetune import FineTune

@@ -12,8 +12,8 @@ import numpy as np
 from f5bench import systems
 from f5bench.core import Audio, InputError, Sampling, check_name, devices, download, language_id, languages
 from f5bench.core.settings.base import StrPath, method_takes
-from f5bench.core.settings.evaluation import SystemSpec
 from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.inference import chunking, normalisation, voices, waveform
 from f5bench.inference.transcriber import Transcriber
 from f5bench.inference.voices import Voice

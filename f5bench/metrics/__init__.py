@@ -1,7 +1,7 @@
 """The table of metrics. To add one, write a `BaseMetric` in a file of its own and add it to `METRICS`."""
 
 from f5bench.core import look_up
-from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.core.settings.judges import JudgeOptions
 from f5bench.metrics.base import BaseMetric
 from f5bench.metrics.dnsmos import Dnsmos
 from f5bench.metrics.similarity import SpeakerSimilarity

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from f5bench.core import Case, InputError, Json, Metric, devices
-from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.core.settings.judges import JudgeOptions
 from f5bench.core.types import MetricSpec
 
 

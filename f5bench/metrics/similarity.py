@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from f5bench.core import Case, Json, check_name, download, store
-from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.core.settings.judges import JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.runner import Network, NetworkMetric
 

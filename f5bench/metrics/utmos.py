@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from f5bench.core import Json, download
-from f5bench.core.settings.evaluation import JudgeOptions
+from f5bench.core.settings.judges import JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.runner import Network, NetworkMetric
 

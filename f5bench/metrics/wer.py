@@ -9,7 +9,7 @@ import jiwer
 
 from f5bench.core import Case, InputError, Json, check_name, devices, download, languages, look_up
 from f5bench.core.languages import LANGUAGES
-from f5bench.core.settings.evaluation import PROTOCOLS, JudgeOptions
+from f5bench.core.settings.judges import PROTOCOLS, JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.asr import files as asr_files
 from f5bench.metrics.asr import load_recogniser

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from f5bench.core import InputError, Json, refuse, store
+from f5bench.core.settings.report import ReportOptions
 from f5bench.report import exports, listening, markdown, plots
 from f5bench.results import leaderboard, stored
 from f5bench.results.records import Latency, Result
@@ -13,7 +14,12 @@ _FILES = ("leaderboard.md", "leaderboard.json", "leaderboard.csv", "leaderboard.
 
 
 def write(
-    scored: Sequence[Result], out: Path, folder: Path, command: str | None, times: Sequence[Latency] = ()
+    scored: Sequence[Result],
+    out: Path,
+    folder: Path,
+    command: str | None,
+    times: Sequence[Latency] = (),
+    options: ReportOptions | None = None,
 ) -> list[leaderboard.Board]:
     """Write the leaderboards and plots to `folder`, and the reports of single clips to `out`, where the clips are."""
     boards = leaderboard.boards(scored, times)
@@ -44,7 +50,9 @@ def check_writable(out: Path) -> None:
         refuse("f5bench did not write these files, or they were edited. Move them, or use another --out", foreign)
 
 
-def write_folder(latest: Sequence[Result], out: Path, command: str | None) -> list[leaderboard.Board]:
+def write_folder(
+    latest: Sequence[Result], out: Path, command: str | None, options: ReportOptions | None = None
+) -> list[leaderboard.Board]:
     """Write the reports of every result in `out` that has the cases and judges of any of `latest`."""
     check_writable(out)
     scored, note = stored.on_the_board(latest, out), out / "scores" / "reports.json"

@@ -74,6 +74,10 @@ def _about_the_models(board: Board) -> Iterator[str]:
             "aligned to the predicted durations. No published F5-TTS or E2-TTS model does this, so these results say "
             "nothing about the published models."
         )
+    noted: dict[str | None, dict[str, None]] = defaultdict(dict)
+    for result in (result for result in board.results if result.facts.note):
+        noted[result.facts.note][result.system] = None
+    yield from (f"{', '.join(names)}: {note}" for note, names in noted.items())
     yield from (judge.note for judge in board.first.judges.values() if judge.note)
     if board.first.environment.replaced_table:
         yield "The table of published files was replaced, so a model's name may not mean the published weights."

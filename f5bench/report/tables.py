@@ -68,6 +68,7 @@ def main(board: Board) -> Table:
         columns.append(("Rank", [plain(entry.ranks.get(metric)) for entry in entries]))
     columns.append(("Throughput RTF", [plain(entry.summary.rtf) for entry in entries]))
     columns.append(("Latency RTF", [plain(entry.latency_rtf) for entry in entries]))
+    columns.append(("First audio s", [plain(entry.first.first_audio_seconds) for entry in entries]))
     return _table(board, [*columns, ("Scored", list(map(_coverage, entries)))])
 
 

@@ -118,6 +118,7 @@ class Result:
     environment: Environment
     fixed_voices: bool = False  # intervals and tests are about these speakers only, and not about new ones
     facts: SystemFacts = field(default_factory=SystemFacts)
+    first_audio_seconds: float | None = None  # the median wait for the first audio of a streaming engine
 
     @property
     def judge_keys(self) -> dict[str, Columns]:

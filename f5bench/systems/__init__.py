@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from f5bench.core import InputError, Json
-from f5bench.core.settings.evaluation import ModelOptions, SystemSpec
+from f5bench.core.settings.model import ModelOptions
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.systems.base import BaseSystem
 from f5bench.systems.engine import PythonEngine

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from f5bench.core import Audio, Case, InputError, Json, Sampling
-from f5bench.core.settings.evaluation import Evaluation, SystemSpec
+from f5bench.core.settings.evaluation import Evaluation
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 
 Output = Audio | Path | InputError  # a waveform, an audio file, or the reason that the case could not be said

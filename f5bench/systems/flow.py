@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices
-from f5bench.core.settings.evaluation import DeviceOption, Evaluation, SystemSpec
+from f5bench.core.settings.evaluation import Evaluation
+from f5bench.core.settings.model import DeviceOption
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.model import catalog, prompting
 from f5bench.model.arch import ARCHITECTURES

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from f5bench.core import Case, InputError, Json, Sampling, audio, refuse
-from f5bench.core.settings.evaluation import Evaluation, SystemSpec
+from f5bench.core.settings.evaluation import Evaluation
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.systems.base import BaseSystem, Output
 

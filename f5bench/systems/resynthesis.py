@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from f5bench import testsets
 from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices, look_up
-from f5bench.core.settings.evaluation import Evaluation, SystemSpec
+from f5bench.core.settings.evaluation import Evaluation
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.model import catalog
 from f5bench.model.arch import ARCHITECTURES, MelSpec

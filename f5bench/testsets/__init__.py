@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from f5bench.core import Case, InputError, TestSet, audio, language_id, languages, refuse, store
-from f5bench.core.settings.evaluation import Judges, TestSetSpec
+from f5bench.core.settings.evaluation import TestSetSpec
+from f5bench.core.settings.judges import Judges
 from f5bench.testsets import lists
 from f5bench.testsets.recipes import TEST_SETS, CaseList, Recipe, mini
 

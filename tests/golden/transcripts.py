@@ -12,7 +12,7 @@ import soundfile
 from scipy.signal import resample_poly
 
 from f5bench.core import store
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.metrics.wer import DECODING_REVISION, WordErrorRate
 
 FILE = Path(__file__).with_suffix(".json")

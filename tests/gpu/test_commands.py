@@ -11,7 +11,9 @@ from fastapi.testclient import TestClient
 from safetensors.torch import load_file
 
 from f5bench.core import audio, store
-from f5bench.core.settings.evaluation import Evaluation, Judges, SystemSpec, TestSetSpec
+from f5bench.core.settings.evaluation import Evaluation, TestSetSpec
+from f5bench.core.settings.judges import Judges
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.metrics.wer import WordErrorRate
 from f5bench.model import catalog, checkpoint, kernels

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from f5bench import Speaker
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from tests.support import MINI
 
 

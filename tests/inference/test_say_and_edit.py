@@ -8,7 +8,7 @@ import soundfile
 import f5bench
 from f5bench import testsets
 from f5bench.core import audio
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.inference import editing
 from f5bench.metrics import wer
 from f5bench.metrics.similarity import SpeakerSimilarity

@@ -12,7 +12,7 @@ from faster_whisper import decode_audio
 
 from f5bench import testsets
 from f5bench.core import InputError, audio, devices, store
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.metrics import wer
 from f5bench.metrics.asr import files as asr_files
 from f5bench.metrics.asr import paraformer, seed_whisper

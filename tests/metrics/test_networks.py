@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from f5bench import testsets
 from f5bench.core import InputError, audio
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.metrics.dnsmos import Dnsmos
 from f5bench.metrics.mos import utmos
 from f5bench.metrics.runner import read_16k

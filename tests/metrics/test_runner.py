@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from f5bench.core import InputError
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 from f5bench.metrics.dnsmos import Dnsmos
 from f5bench.metrics.runner import in_batches
 from f5bench.metrics.similarity import SpeakerSimilarity
@@ -20,7 +20,7 @@ def test_judges_leave_the_process_as_it_was(everything_published):
     code = """
 import logging, random, sys, numpy, pathlib, torch
 from f5bench import metrics
-from f5bench.core.settings.evaluation import Judges
+from f5bench.core.settings.judges import Judges
 
 def state():
     generators = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()

@@ -8,7 +8,8 @@ import pytest
 from f5bench import metrics, testsets
 from f5bench.core import audio
 from f5bench.core.languages import LANGUAGES, Language
-from f5bench.core.settings.evaluation import Judges, TestSetSpec
+from f5bench.core.settings.evaluation import TestSetSpec
+from f5bench.core.settings.judges import Judges
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.base import BaseMetric
 from f5bench.testsets import CaseList, Recipe, lists

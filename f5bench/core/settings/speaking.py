@@ -1,7 +1,7 @@
 """The settings of a `Speaker`."""
 
 from f5bench.core.settings.base import Settings, StrPath, setting
-from f5bench.core.settings.evaluation import DeviceOption, ModelOptions
+from f5bench.core.settings.model import DeviceOption, ModelOptions
 from f5bench.core.settings.sampling import Sampling
 
 CROSS_FADE = 0.15  # seconds

@@ -33,6 +33,7 @@ def write(result: Result, out: Path, name: str) -> None:
     record = _subject(result) | {"metrics": metrics, "rows": [row.columns() for row in result.rows]}
     record |= {"summary": asdict(result.summary), "environment": asdict(result.environment)}
     record |= {"fixed_voices": result.fixed_voices, "facts": asdict(result.facts)}
+    record["first_audio_seconds"] = result.first_audio_seconds
     store.write_json(out / "scores" / name, record, indent=None)
 
 
@@ -56,6 +57,7 @@ def _read(out: Path, name: str) -> Result:
         environment=Environment(**record["environment"]),
         fixed_voices=record["fixed_voices"],
         facts=SystemFacts(**record["facts"]),
+        first_audio_seconds=record["first_audio_seconds"],
     )
 
 

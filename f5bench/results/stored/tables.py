@@ -10,7 +10,7 @@ from f5bench.results.summaries import WER_DETAILS
 UTTERANCE_COLUMNS = {"system", "testset", *Sampling.types(), *ROW_COLUMNS}  # those that no metric fills
 _OTHER_COLUMNS = {
     *("evaluations", "precision", "weights", "update", "complete", "expected", "scored", "resampled", "rtf"),
-    *("latency_rtf", "seeds", "label", "words", "transcript", "truncated", *WER_DETAILS),
+    *("latency_rtf", "first_audio_seconds", "seeds", "label", "words", "transcript", "truncated", *WER_DETAILS),
 }
 
 
@@ -37,6 +37,8 @@ def table(results: Sequence[Result], times: Sequence[Latency] = ()) -> list[Colu
         line |= {"precision": result.facts.precision, "weights": result.facts.weights, "update": result.facts.update}
         line |= {"complete": result.testset.complete, "wer": None, "sim": None, **result.summary.columns()}
         line |= {f"{metric}_judge": judge.name for metric, judge in result.judges.items()}
+        if result.first_audio_seconds is not None:
+            line["first_audio_seconds"] = result.first_audio_seconds
         if times:
             line["latency_rtf"] = latency_rtf(result, times)
         lines.append(line)

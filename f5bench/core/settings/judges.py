@@ -1,0 +1,36 @@
+"""The settings of the judges."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from f5bench.core.settings.base import DEPENDS, Settings, setting
+
+PROTOCOLS = ("f5", "seedtts")
+
+
+class JudgeChoice(Settings, heading="Judges"):
+    metrics: Sequence[str] = setting(("wer", "sim"), "What to measure, such as wer,sim,utmos,dnsmos.")
+    asr: str | None = setting(
+        None,
+        "The speech recogniser: a hub id, a folder, or seaco_paraformer. By default it is Whisper large-v3, "
+        "Paraformer for Mandarin, and openai/whisper-base for mini.",
+    )
+    speaker: str | None = setting(
+        None, "The speaker model: wavlm_ecapa (the default), speechbrain_ecapa, or ecapa_nano (the default for mini)."
+    )
+
+
+class ProtocolOption(Settings, heading="Judges"):
+    protocol: str = setting("f5", "Whose way to run Whisper and to normalise the text.", choices=PROTOCOLS)
+
+
+class ClaimOption(Settings, heading="Judges"):
+    fixed_voices: bool = setting(False, "Make intervals and tests about these speakers only, not about new ones.")
+
+
+class JudgeOptions(ClaimOption, ProtocolOption, JudgeChoice, heading="Judges"):
+    allow_missing: bool = setting(False, "Count a missing or broken clip as a failure, and do not stop for it.")
+
+
+class Judges(JudgeOptions):
+    depends: Path | None = setting(None, DEPENDS)

@@ -1,0 +1,59 @@
+"""The settings of a model."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from f5bench.core.errors import InputError
+from f5bench.core.settings.base import SettingError, Settings, StrPath, setting
+
+PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
+
+
+class CheckpointOptions(Settings, heading="Model"):
+    arch: str | None = setting(None, "The architecture of a checkpoint that does not state it, such as F5TTS_v1_Base.")
+    vocab: StrPath | None = setting(
+        None, "The checkpoint's vocabulary. By default it is vocab.txt beside the file, or else the published one."
+    )
+    weights: Sequence[str] = setting(
+        (), "Which of the checkpoint's weights to use. By default the EMA, if it has one.", choices=("ema", "live")
+    )
+
+    @property
+    def vocabulary(self) -> Path | None:
+        return None if self.vocab is None else Path(self.vocab)
+
+    @property
+    def one_weights(self) -> str | None:
+        """For a command that does not sweep."""
+        if len(self.weights) > 1:
+            raise InputError("this takes one set of weights, ema or live; `f5bench eval` sweeps them")
+        return self.weights[0] if self.weights else None
+
+
+class ModelOptions(CheckpointOptions, heading="Model"):
+    vocoder: str | None = setting(None, "vocos, bigvgan or griffin_lim. By default, the one that fits the model's mel.")
+    precision: str = setting(
+        "auto", "Of the large products. auto is fp16 on a GPU, and bf16 on a CPU that has it.", choices=PRECISIONS
+    )
+    compile: str = setting(
+        "auto", "auto compiles the model if the run is long enough to gain.", choices=("auto", "always", "never")
+    )
+
+
+class DeviceOption(Settings, heading="Model"):
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N. auto takes a GPU if the machine has one.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise SettingError(f"unknown device {self.device!r}; choose from auto, cpu, cuda, cuda:N", ["device"])
+
+
+class ModelsOption(Settings, heading="Model"):
+    model: Sequence[str] = setting(
+        (),
+        "A model's name, a checkpoint, a training run, ground-truth or resynthesis. By default it is F5TTS_v1_Base, "
+        "or f5_nano for mini.",
+        repeated=True,
+    )
