@@ -40,6 +40,12 @@ class BaseSystem:
         return []
 
     @classmethod
+    def local_files(cls, spec: SystemSpec) -> list[Path]:
+        """The files and folders on this machine that it reads. The pipeline watches them."""
+        named = (spec.model, spec.audio, spec.arch, spec.vocab, spec.vocoder)
+        return [Path(source) for source in named if source and Path(source).exists()]
+
+    @classmethod
     def build(cls, name: str, spec: SystemSpec, evaluation: Evaluation) -> Sequence[Self]:
         """The systems that `spec` stands for. No weights are read until one of them speaks."""
         return [cls(name, spec, evaluation)]
