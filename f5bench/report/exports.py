@@ -8,7 +8,7 @@ from pathlib import Path
 
 from f5bench.core import store
 from f5bench.report import notes, tables
-from f5bench.results.leaderboard import Board, Entry
+from f5bench.results.leaderboard import AXES, Board, Entry
 from f5bench.results.records import Columns
 
 _LATEX = str.maketrans(
@@ -53,19 +53,20 @@ def _latex(board: Board) -> str:
     )
 
 
-def _dvc_metrics(entry: Entry) -> tuple[str, dict[str, float]]:
-    means = {metric: entry.summary.intervals[metric].mean for metric in entry.first.judges}
+def _dvc_metrics(entry: Entry, board: Board) -> tuple[str, dict[str, float]]:
+    """The key names only the settings that tell a system's rows apart, so another setting changes only values."""
+    own = [other for other in board.entries if other.first.system == entry.first.system]
+    setting = [f"{axis} {entry.axis(axis)}" for axis in AXES if len({other.axis(axis) for other in own}) > 1]
+    values = {metric: entry.summary.intervals[metric].mean for metric in entry.first.judges}
     if entry.summary.rtf is not None:
-        means["rtf"] = entry.summary.rtf
-    return f"{entry.label} ({entry.missing} missing)" if entry.missing else entry.label, means
+        values["rtf"] = entry.summary.rtf
+    coverage = {"missing": entry.missing, "complete": entry.first.testset.complete}
+    return " ".join([entry.first.system, *setting]), coverage | values
 
 
 def write_tables(boards: Sequence[Board], folder: Path) -> None:
     write_csv(folder / "leaderboard.csv", [line for board in boards for line in board.table()])
     latex = "\n\n".join(["% Needs booktabs and graphicx.", *map(_latex, boards)])
     store.write(folder / "leaderboard.tex", latex + "\n")
-    metrics = {}
-    for board in boards:
-        name = board.name if board.first.testset.complete else f"{board.name} (no whole published list)"
-        metrics[name] = dict(map(_dvc_metrics, board.entries))
+    metrics = {board.name: dict(_dvc_metrics(entry, board) for entry in board.entries) for board in boards}
     store.write(folder / "metrics.json", json.dumps(metrics, ensure_ascii=False, indent=1) + "\n")

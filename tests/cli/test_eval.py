@@ -193,8 +193,9 @@ def test_allow_missing_counts_each_missing_clip_as_a_failure_and_says_so(cli, wh
     assert (missing["wer"], missing["deletions"], missing["sim"]) == (1, len(CASES[0].text.split()), 0)
     assert (row["expected"], row["scored"]) == (3, 2)
     assert row["wer"] == pytest.approx(100 * (1 + sum(one["wer"] for one in heard)) / 3)
-    for file in ("leaderboard.md", "leaderboard.tex", "metrics.json"):
+    for file in ("leaderboard.md", "leaderboard.tex"):
         assert "1 missing" in Path("out", file).read_text()
+    assert '"missing": 1' in Path("out/metrics.json").read_text()
     assert "engine lacks 1 of 3 clips" in Path("out/listen.html").read_text()
     assert "no audio for 1 of the 3" in cli.error(*options[:-1])
     assert "A lacks 1 of its clips" in cli("compare", "out", "out").out

@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -216,3 +217,17 @@ def test_any_name_stays_text_in_a_table(name):
 @given(st.text(alphabet="a\\{}$%&#_^~\n", max_size=12))
 def test_latex_gets_no_active_character(text):
     assert not set(re.sub(r"\\text\w+?\{\}|\\[{}$%&#_]", "", exports.escape_latex(text))) - set("a ")
+
+
+def test_another_setting_changes_the_values_of_the_metrics_and_not_their_keys(tmp_path):
+    def metrics(*scored):
+        exports.write_tables(leaderboard.boards(scored), tmp_path)
+        return json.loads((tmp_path / "metrics.json").read_text())["librispeech_pc"]
+
+    before = metrics(result(sampling=Sampling(nfe=4)))
+    after = metrics(with_failures(result(sampling=Sampling(nfe=8, cfg=1), testset={"complete": False}), "lost"))
+    assert list(before) == list(after) == ["f5"]
+    assert [before["f5"][key] for key in ("rtf", "missing", "complete")] == [0.04, 0, True]
+    assert [after["f5"][key] for key in ("rtf", "missing", "complete")] == [0.08, 1, False]
+    sweep = [result(sampling=Sampling(nfe=nfe, cfg=1)) for nfe in (4, 8)]
+    assert set(metrics(*sweep, result("e2"))) == {"f5 nfe 4", "f5 nfe 8", "e2"}
