@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -52,6 +52,7 @@ class TestSet:
     prompts: Mapping[Path, str]  # the digest of each prompt's file
     complete: bool  # is it the whole of a published or bundled list?
     synthetic: bool = False
+    judge_notes: Mapping[str, str] = field(default_factory=dict)  # by metric: how the set's own judge differs from ours
 
     def subset(self, ids: Collection[str]) -> TestSet:
         """Only the cases that have these ids, in the list's own order."""

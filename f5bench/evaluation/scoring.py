@@ -50,7 +50,10 @@ class Scorer:
 
     @functools.cached_property
     def _judges(self) -> dict[str, Judge]:
-        return {m.name: Judge(m.spec, m.judge, m.identity, m.title, m.protocol, m.note) for m in self.metrics}
+        return {m.name: Judge(m.spec, m.judge, m.identity, m.title, m.protocol, self._note(m)) for m in self.metrics}
+
+    def _note(self, metric: BaseMetric) -> str | None:
+        return " ".join(filter(None, [metric.note, self.testset.judge_notes.get(metric.name)])) or None
 
     @functools.cached_property
     def _rules(self) -> str:

@@ -37,14 +37,22 @@ def read(path: Path, data_root: Path | None = None, *, published: bool = False) 
     In a `published` list every quote is text, and the cases are scored exactly as the papers' scripts score them.
     Rows of LibriSpeech-PC and English Seed-TTS are recognised, and scored in that way, even without `published`.
     """
-    text, summary = store.read_text(path), f"{path} cannot be read as a test list"
+    text = store.read_text(path)
     try:
         rows, parse = _rows(text, quoting=not published)
     except InputError as error:
-        raise InputError(f"{summary}: {error}") from error
+        raise InputError(f"{path} cannot be read as a test list: {error}") from error
+    return _cases(path, rows, parse, data_root or path.parent, published)
+
+
+def of_rows(path: Path, columns: Sequence[str], rows: list[Row], root: Path, *, published: bool = False) -> list[Case]:
+    """The cases of rows that another reader found in `path`, with all the checks of `read`."""
+    return _cases(path, rows, functools.partial(_from_columns, columns), root, published)
+
+
+def _cases(path: Path, rows: list[Row], parse: _Parser, root: Path, published: bool) -> list[Case]:
     if not 0 < len(rows) <= MAX_ROWS:
         raise InputError(f"{path} has {len(rows)} rows; a list has from 1 to {MAX_ROWS}")
-    root = data_root or path.parent
     cases: list[Case] = []
     problems = []
     first_seen: dict[str, int] = {}
@@ -59,7 +67,7 @@ def read(path: Path, data_root: Path | None = None, *, published: bool = False) 
         if cases and (difference := _difference(case, cases[0], by_position=parse is _from_seedtts)):
             problems.append(f"line {row.line}: unlike the first row, it has {difference}")
         cases.append(case)
-    refuse(summary, problems)
+    refuse(f"{path} cannot be read as a test list", problems)
     return _with_speakers(cases, root)
 
 
