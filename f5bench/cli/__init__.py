@@ -38,6 +38,8 @@ def _module(command: str) -> ModuleType:
     module: ModuleType
     if command == "init":
         from f5bench.cli import project as module
+    elif command == "watch":
+        from f5bench.cli import watching as module
     elif command == "wer":
         from f5bench.cli import transcripts as module
     elif command in ("report", "remove", "compare"):

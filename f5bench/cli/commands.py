@@ -32,7 +32,12 @@ class StageOptions(ProfileOption, heading="Pipeline"):
 
 class Init(Settings):
     folder: Path = setting(Path(), "Where to write the pipeline.")
-    profile: str = setting("quick", "The experiment that params.yaml starts with.", choices=("quick", "paper"))
+    profile: str = setting("small", "The experiment that params.yaml starts with.", choices=("small", "quick", "paper"))
+
+
+class Watch(Settings, heading="Pipeline"):
+    params: Path = setting(Path("params.yaml"), "The file that holds the profile.")
+    trained: bool = setting(False, "Record the models that the pipeline has trained, and nothing else.")
 
 
 class Train(Settings, heading="Training"):
@@ -125,7 +130,7 @@ COMMANDS = {
     "compare": Command("Give the paired difference between two results.", (Compare, JsonOption), ("a", "b")),
     "remove": Command("Take a result off a folder's leaderboard.", (Remove,), ("label",)),
     "init": Command("Write the DVC pipeline into a folder.", (Init,), ("folder",)),
-    "watch": Command("Record the files that each stage of the pipeline reads, for DVC.", (ProfileOption,)),
+    "watch": Command("Record the files that each stage of the pipeline reads, for DVC.", (Watch,)),
     "prepare": Command(
         "Check a test set, or index a training corpus.",
         (TestSetOption, CaseOptions, Corpus, FolderOption, StageOptions),
