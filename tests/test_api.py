@@ -112,3 +112,33 @@ def test_an_engine_may_write_each_clip_to_one_path_and_crash_on_a_case(tmp_path)
 def test_a_metric_cannot_take_the_name_of_another_column(members, tmp_path):
     with pytest.raises(f5bench.InputError, match="named"):
         f5bench.evaluate("mini", Hum(), metrics=[type("Mine", (Length,), members)()], limit=1, out=tmp_path)
+
+
+def test_an_engine_may_reuse_its_buffer_and_a_metric_may_give_numpy_numbers(tmp_path):
+    buffer = np.zeros(8000, np.float32)
+
+    class Reusing:
+        name, identity = "reusing", {}
+
+        def speak(self, cases, sampling):
+            buffer[:] = 0.125 * (1 + int(cases[0].id[-1]))
+            return [f5bench.Audio(buffer, 8000)]
+
+    class Level(Length):
+        def observe(self, clips):
+            return [{"seconds": audio.read(clip).samples.max()} for clip in clips]
+
+    rows = f5bench.evaluate("mini", Reusing(), metrics=[Level()], limit=4, out=tmp_path, per_utterance=True)
+    assert rows["length"].tolist() == [0.125, 0.25, 0.375, 0.5]
+
+
+def test_earlier_rows_of_the_board_follow_a_change_to_a_users_score(tmp_path):
+    class Longer(Length):
+        def score(self, case, clip, prompt):
+            return {"length": 1000 * clip["seconds"]}
+
+    for name, metric in {"a": Length(), "b": Longer()}.items():
+        f5bench.evaluate(
+            "mini", type("Named", (Hum,), {"name": name})(), metrics=[metric], nfe=1, limit=2, out=tmp_path
+        )
+    assert [row["length"] for row in json.loads((tmp_path / "leaderboard.json").read_text())["rows"]] == [1000, 1000]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from f5bench.core import InputError, audio, store, workers
 from f5bench.evaluation import keys
+from f5bench.evaluation.clips import is_copy_of_prompt
 from f5bench.evaluation.synthesis import Run
 from f5bench.results import stored
 
@@ -45,10 +46,9 @@ def adopt_engine_clips(run: Run, folder: Path) -> None:
         for case, key in old_keys.items():
             record = run.records[key]
             with suppress(InputError):
-                samples = audio.read(run.folder / record["file"]).samples
-                if (record["digest"], case.speaker) in said and (abs(samples) > 0.999).sum() <= _MOST_CLIPPED * len(
-                    samples
-                ):
+                clip = audio.read(run.folder / record["file"])
+                was_clipped = (abs(clip.samples) > 0.999).sum() > _MOST_CLIPPED * len(clip.samples)
+                if (record["digest"], case.speaker) in said and not was_clipped and not is_copy_of_prompt(clip, case):
                     run.records.add([(run.keys[case.id], record | {"elapsed": None})])
     workers.wait()
     run.reload()

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from f5bench.core import Case, InputError, TestSet, download, refuse, store, workers
 from f5bench.evaluation import keys, migrations
-from f5bench.evaluation.clips import Clip
+from f5bench.evaluation.clips import Clip, was_copy_of_prompt
 from f5bench.evaluation.synthesis import COPY_OF_PROMPT, Run
 from f5bench.metrics.base import BaseMetric
 from f5bench.results import listening_files, stored, summaries
@@ -182,17 +182,19 @@ class Scorer:
         """Derive the folder's other results on these cases and judges again, if the code or the speakers changed."""
         own = [result for result in latest if result.testset.digest == self.testset.digest]
         for name, result in reversed(stored.others_like(own, self.folder).items()):  # oldest first keeps their order
-            is_current = result.environment.basis.startswith(self._rules)
+            is_current = result.environment.basis.startswith(self._rules) and all(m.is_built_in for m in self.metrics)
             if not is_current and all(row.digest for row in result.rows if row.audio):
-                rows = list(map(self._refreshed_row, self.testset.cases, result.rows))
+                rows = [
+                    self._refreshed_row(*pair, result) for pair in zip(self.testset.cases, result.rows, strict=True)
+                ]
                 environment = replace(result.environment, basis=self._rules)
                 unscored = replace(result, judges=self._judges, rows=rows, environment=environment)
                 stored.write(self._scored(unscored), self.folder, name)
 
-    def _refreshed_row(self, case: Case, row: Row) -> Row:
+    def _refreshed_row(self, case: Case, row: Row, result: Result) -> Row:
         if row.digest is None:
             return _row(case, None, row.failure)
-        if case.prompt_audio and row.digest == self.testset.prompts[case.prompt_audio]:
+        if result.facts.reference is None and was_copy_of_prompt(Path(str(row.audio)), row.digest, case):
             return _row(case, None, COPY_OF_PROMPT)
         if not self._is_judged(row.digest):
             return _row(case, None, _NOT_JUDGED)

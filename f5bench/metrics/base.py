@@ -1,7 +1,9 @@
 """The base class of metrics, and the adapter for a user's own metric."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from f5bench.core import Case, InputError, Json, Metric, devices
 from f5bench.core.settings.judges import JudgeOptions
@@ -62,6 +64,11 @@ class BaseMetric:
             devices.free_memory()
 
 
+def _plain(values: Any) -> Any:
+    """With NumPy's and PyTorch's numbers and arrays as Python's own, so that they can be stored as JSON."""
+    return json.loads(json.dumps(values, default=lambda value: value.tolist()))
+
+
 class PythonMetric(BaseMetric):
     """Adapts a user's `Metric` to `BaseMetric`."""
 
@@ -76,10 +83,10 @@ class PythonMetric(BaseMetric):
         return self._metric.identity
 
     def observe(self, clips: Sequence[Path]) -> Sequence[Json]:
-        return self._metric.observe(clips)
+        return _plain(list(self._metric.observe(clips)))
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Mapping[str, object]:
-        return self._metric.score(case, clip, prompt)
+        return _plain(dict(self._metric.score(case, clip, prompt)))
 
     def score_missing(self, case: Case) -> Mapping[str, object]:
         return getattr(self._metric, "score_missing", super().score_missing)(case)

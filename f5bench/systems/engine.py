@@ -50,6 +50,7 @@ class PythonEngine(BaseSystem):
                 raise InputError("`speak` must return one f5bench.Audio or one Path for each case")
             if isinstance(output, Audio):
                 audio.check(output, "its clip")
+                output = Audio(output.samples.copy(), output.rate)  # the engine may reuse its buffer for the next clip
         except self._counted_errors as error:
             return error if isinstance(error, InputError) else InputError(f"{type(error).__name__}: {error}")
         return output

@@ -70,7 +70,7 @@ def test_copies_of_the_prompt_are_failures_in_any_form(cli):
     recordings(CASES[:1])
     shutil.copy(CASES[1].prompt, f"engine/{CASES[1].id}.flac")
     quiet = audio.resample(audio.read(CASES[2].prompt), 24_000)
-    padded = Audio(np.pad(quiet.samples / 2, (500, 0)), 24_000)
+    padded = Audio(np.pad(quiet.samples / 2, (500, 24_000)), 24_000)
     store.write(Path("engine", f"{CASES[2].id}.wav"), audio.encode_wav(padded))
     soundfile.write(f"engine/{CASES[3].id}.mp3", *soundfile.read(CASES[3].prompt))
     assert cli.json(*EVAL, "--audio", "engine")[0]["scored"] == 1

@@ -57,7 +57,8 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
     value = value.tolist() if hasattr(value, "tolist") else value  # of NumPy or pandas
-    return list(value) if isinstance(value, Sequence) else [value]
+    items = value if isinstance(value, Sequence) else [value]
+    return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
 
 
 def item_type(hint: Any) -> Any:
