@@ -45,6 +45,10 @@ class Train(Settings, heading="Training"):
     resume: bool = setting(False, "Continue the run in --out, or start it if there is none.")
 
 
+class Join(Settings):
+    folders: Sequence[Path] = setting((), "Join the results of these folders in --out.", repeated=True)
+
+
 class Remove(FolderOption):
     label: str = setting(MISSING, "A system's name on the leaderboard, or one of its rows, such as 'f5_nano nfe 16'.")
 
@@ -139,7 +143,9 @@ COMMANDS = {
     "synth": Command("Synthesise a test set.", (EvalOptions, StageOptions)),
     "score": Command("Judge the clips that synth made.", (EvalOptions, JsonOption, ProfileOption)),
     "report": Command(
-        "Write the leaderboard of stored results.", (FolderOption, ReportOptions, JsonOption, ProfileOption)
+        "Write the leaderboard of stored results, from one folder or several.",
+        (Join, FolderOption, ReportOptions, JsonOption, ProfileOption),
+        ("folders",),
     ),
     "rtf": Command(
         "Measure the latency of one utterance.",

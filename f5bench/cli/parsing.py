@@ -45,7 +45,7 @@ class Call:
 def _parameter(options: type[Settings], item: Field[Any], command: Command, groups: dict[str, Group]) -> Any:
     hint, about, is_positional = options.types()[item.name], item.metadata, item.name in command.positional
     text = about["help"] + (f" Choices: {', '.join(about['choices'])}." if about["choices"] else "")
-    if item_type(hint):
+    if item_type(hint) and not is_positional:
         text += " May be repeated." if about["repeated"] else " Separate several values with commas."
     if hint is not bool and item.default not in (MISSING, None, ()):
         text += f" Default: {','.join(map(str, as_list(item.default)))}."
@@ -58,6 +58,8 @@ def _parameter(options: type[Settings], item: Field[Any], command: Command, grou
         group=groups.setdefault(heading, Group.create_ordered(heading)),
         allow_leading_hyphen=hint is not bool and not is_positional,
     )
+    if is_positional and about["repeated"]:
+        return inspect.Parameter(item.name, inspect.Parameter.VAR_POSITIONAL, annotation=Annotated[str, parameter])
     kind: Any = bool if hint is bool else list[str] if about["repeated"] else str
     return inspect.Parameter(
         item.name,
@@ -72,7 +74,10 @@ def _reader(name: str, words: Sequence[str]) -> Callable[..., Call]:
     command, groups = COMMANDS[name], {"Inputs": Group.create_ordered("Inputs")}
 
     def read(*positional: str, **named: object) -> Call:
-        return Call(name, dict(zip(command.positional, positional, strict=False)) | named, words)
+        given: dict[str, object] = dict(zip(command.positional, positional, strict=False))
+        if given and items[last := command.positional[-1]][1].metadata["repeated"]:  # it takes all the other words
+            given[last] = positional[len(command.positional) - 1 :]
+        return Call(name, given | named, words)
 
     items = {
         item.name: (options, item) for options in command.options for item in fields(options) if words[:1] == [name]

@@ -2,14 +2,17 @@
 
 import logging
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 from f5bench import report
-from f5bench.cli.commands import Compare, FolderOption, Remove
+from f5bench.cli.commands import Compare, FolderOption, Join, Remove
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
 from f5bench.core import InputError, check_name, store, workers
+from f5bench.core.settings.report import ReportOptions
 from f5bench.report import notes, tables
 from f5bench.results import comparison, leaderboard, stored
 from f5bench.results.records import Interval, Latency, Result
@@ -32,18 +35,29 @@ def show(
                 print_table(beside)
 
 
+def _join(call: Call, folders: Sequence[Path], out: Path) -> None:
+    options, command = call.read(ReportOptions), shlex.join(["f5bench", *call.words])
+    scored = stored.gather(folders, out)
+    with store.locked(out):
+        report.check_writable(out)
+        stored.save_gathered(scored, folders, out, command)
+        show(call, scored, report.write_folder(scored, out, command, options))
+
+
 def report_command(call: Call) -> None:
     from f5bench.cli import profile  # it imports the systems, which `compare` does not need
 
     pipeline = profile.of_call(call)
     out = pipeline.folder if pipeline else call.read(FolderOption).out
+    if folders := call.read(Join).folders:
+        return _join(call, folders, out)
     scored, command = stored.load(out), stored.command(out)
     with store.locked(out):
         if pipeline is None:
-            return show(call, scored, report.write_folder(scored, out, command))
+            return show(call, scored, report.write_folder(scored, out, command, call.read(ReportOptions)))
         files = [file for file in map(pipeline.latency_file, pipeline.systems) if file.exists()]
         times = [Latency.from_columns(row) for file in files for row in store.read_json(file)["rows"]]
-        return show(call, scored, report.write(scored, out, pipeline.reports, command, times), times)
+        return show(call, scored, report.write(scored, out, pipeline.reports, command, times, pipeline.report), times)
 
 
 def remove_command(call: Call) -> None:

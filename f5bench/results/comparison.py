@@ -1,6 +1,6 @@
 """The paired comparison of two stored results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from math import isfinite
 from pathlib import Path
@@ -18,6 +18,13 @@ from f5bench.stats.intervals import Estimates, estimate
 _MOVED = 5  # how many of the utterances that changed most are listed
 _Entries = dict[tuple[str, str], Entry]  # by leaderboard and label
 _T = TypeVar("_T")
+# What the two of a pair have in common, given the leaderboard's name and the entry. The first that fits is used.
+_PAIRINGS: tuple[Callable[[str, Entry], object], ...] = (
+    lambda board, entry: None,
+    lambda board, entry: board,
+    lambda board, entry: (board, entry.label),
+    lambda board, entry: (board, entry.setting()),
+)
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def _among_all(out: Path, pick: str, others: _Entries) -> _Entries:
 
 
 def pairs(a: Path, b: Path, pick_a: str | None = None, pick_b: str | None = None) -> list[tuple[Entry, Entry]]:
-    """One pair for each test set, or for each setting where the two folders hold the same sweep.
+    """One pair for each test set, or for each setting where both sides hold the same sweep, under any names.
 
     The results are those that were last asked for. A pick that fits none of them is looked up among all stored ones.
     """
@@ -105,8 +112,8 @@ def pairs(a: Path, b: Path, pick_a: str | None = None, pick_b: str | None = None
         others = _among_all(b, pick_b, ones)
     if pick_a is not None:
         ones = _comparable(ones, others) or _among_all(a, pick_a, others)
-    for length in range(3):  # a single pair, pairs by leaderboard, or pairs by leaderboard and label
-        first, second = ({key[:length]: entry for key, entry in found.items()} for found in (ones, others))
+    for pairing in _PAIRINGS:
+        first, second = ({pairing(key[0], entry): entry for key, entry in found.items()} for found in (ones, others))
         if first.keys() == second.keys() and (len(first), len(second)) == (len(ones), len(others)):
             return [(entry, second[key]) for key, entry in first.items()]
     held = [", ".join(f"{label!r} on {name}" for name, label in found) for found in (ones, others)]

@@ -20,10 +20,15 @@ def _supersedes(newer: Result, older: Result) -> bool:
     return (same_name or has_suffix) and all(old in (None, new) for new, old in clips)
 
 
+def system_digest(result: Result) -> str:
+    """It is equal for the results of one system on one test set, whatever their names and settings."""
+    return store.fingerprint(result.identity, files.editable_clips(result))
+
+
 def _distinct_names(results: Sequence[Result]) -> list[str]:
     """For results that share a name: that name, with the first suffix that tells their systems apart."""
     name, facts = results[0].system, [result.facts for result in results]
-    digests = [store.fingerprint(result.identity, files.editable_clips(result))[:6] for result in results]
+    digests = [system_digest(result)[:6] for result in results]
     if len(set(digests)) == 1:
         return [name] * len(results)
     for separator, values in (
