@@ -6,11 +6,12 @@ from pathlib import Path
 
 from f5bench.core import InputError, Json, refuse, store
 from f5bench.core.settings.report import ReportOptions
-from f5bench.report import exports, listening, markdown, plots
+from f5bench.report import exports, listening, markdown, paper, plots
 from f5bench.results import leaderboard, stored
 from f5bench.results.records import Latency, Result
 
 _FILES = ("leaderboard.md", "leaderboard.json", "leaderboard.csv", "leaderboard.tex", "metrics.json", "utterances.csv")
+_LATER_FILES = ("table.md", "table.tex", "breakdown.csv")  # release 0.3 did not write these
 
 
 def write(
@@ -22,18 +23,20 @@ def write(
     options: ReportOptions | None = None,
 ) -> list[leaderboard.Board]:
     """Write the leaderboards and plots to `folder`, and the reports of single clips to `out`, where the clips are."""
+    options = options or ReportOptions()
     boards = leaderboard.boards(scored, times)
     pictures = plots.draw(boards, folder)
     store.write(folder / "leaderboard.md", markdown.render(boards, pictures, command))
     store.write_json(folder / "leaderboard.json", {"rows": stored.table(scored, times)})
     exports.write_tables(boards, folder)
+    paper.write(boards, folder, with_published=options.published)
     exports.write_csv(out / "utterances.csv", stored.utterance_table(scored))
     listening.write(boards, out)
     return boards
 
 
 def _digests(out: Path) -> dict[str, str]:
-    files = [*(out / name for name in _FILES), *out.glob("listen.html"), *out.glob("listen-*.html")]
+    files = [*(out / name for name in _FILES + _LATER_FILES), *out.glob("listen.html"), *out.glob("listen-*.html")]
     return {file.name: store.digest(file) for file in files if file.is_file()}
 
 
@@ -44,7 +47,8 @@ def check_writable(out: Path) -> None:
         record = store.read_json(note)
     else:
         with suppress(InputError, OSError):  # release 0.3 kept no digests, and always wrote this file with the others
-            record = {"digests": None} if "rows" in store.read_json(out / "leaderboard.json") else record
+            if "rows" in store.read_json(out / "leaderboard.json"):
+                record = {"digests": {name: one for name, one in _digests(out).items() if name not in _LATER_FILES}}
     if record["digests"] is not None:
         foreign = [str(out / name) for name, digest in _digests(out).items() if record["digests"].get(name) != digest]
         refuse("f5bench did not write these files, or they were edited. Move them, or use another --out", foreign)
@@ -59,7 +63,7 @@ def write_folder(
     store.write_json(note, {"digests": None})  # if the command is killed now, all of the files count as ours
     boards = []
     if scored:
-        boards = write(scored, out, out, command if len(scored) == len(latest) else None)
+        boards = write(scored, out, out, command if len(scored) == len(latest) else None, options=options)
     else:
         for name in _digests(out):
             (out / name).unlink()

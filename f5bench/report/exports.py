@@ -7,15 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from f5bench.core import store
-from f5bench.report import notes, tables
+from f5bench.report import latex
 from f5bench.results.leaderboard import AXES, Board, Entry
 from f5bench.results.records import Columns
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-)
 
 
 def _escape_formula(value: object) -> object:
@@ -32,27 +26,6 @@ def write_csv(path: Path, rows: Sequence[Columns]) -> None:
         writer.writerows([_escape_formula(row.get(name)) for name in names] for row in rows)
 
 
-def escape_latex(text: str) -> str:
-    return " ".join(text.split()).translate(_LATEX)
-
-
-def _latex(board: Board) -> str:
-    header, *body = (" & ".join(map(escape_latex, row)) + r" \\" for row in tables.main(board))
-    caption = escape_latex(" ".join([f"{board.name}.", *notes.caveats(board)]))
-    return "\n".join(
-        [
-            r"\begin{table*}",
-            r"\centering",
-            rf"\caption{{{caption}}}",
-            r"\resizebox{\linewidth}{!}{%",
-            rf"\begin{{tabular}}{{l{'r' * (len(tables.main(board)[0]) - 1)}}}",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}}",
-            r"\end{table*}",
-        ]
-    )
-
-
 def _dvc_metrics(entry: Entry, board: Board) -> tuple[str, dict[str, float]]:
     """The key names only the settings that tell a system's rows apart, so another setting changes only values."""
     own = [other for other in board.entries if other.first.system == entry.first.system]
@@ -66,7 +39,6 @@ def _dvc_metrics(entry: Entry, board: Board) -> tuple[str, dict[str, float]]:
 
 def write_tables(boards: Sequence[Board], folder: Path) -> None:
     write_csv(folder / "leaderboard.csv", [line for board in boards for line in board.table()])
-    latex = "\n\n".join(["% Needs booktabs and graphicx.", *map(_latex, boards)])
-    store.write(folder / "leaderboard.tex", latex + "\n")
+    store.write(folder / "leaderboard.tex", "\n\n".join([latex.PREAMBLE, *map(latex.leaderboard, boards)]) + "\n")
     metrics = {board.name: dict(_dvc_metrics(entry, board) for entry in board.entries) for board in boards}
     store.write(folder / "metrics.json", json.dumps(metrics, ensure_ascii=False, indent=1) + "\n")

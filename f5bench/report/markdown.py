@@ -16,9 +16,14 @@ def escape(text: str) -> str:
     return _SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
 
-def _table(cells: tables.Table) -> str:
-    header, *body = ([escape(cell) for cell in row] for row in cells)
+def grid(cells: tables.Table) -> str:
+    """A table of cells that are markdown already."""
+    header, *body = cells
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, [":--", *["--:"] * (len(header) - 1)], *body])
+
+
+def _table(cells: tables.Table) -> str:
+    return grid([[escape(cell) for cell in row] for row in cells])
 
 
 def _bullets(lines: Sequence[str]) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from f5bench.core import languages
 from f5bench.results.leaderboard import Board, Entry
+from f5bench.results.records import Result
 
 JUDGE_RATE_HZ = 16000
 _MOST_REASONS = 3
@@ -67,20 +68,24 @@ def _about_the_data(board: Board) -> Iterator[str]:
         yield f"All speech in {board.name} is synthetic, the prompts and the ground truth included."
 
 
-def _about_the_models(board: Board) -> Iterator[str]:
-    if names := dict.fromkeys(result.system for result in board.results if result.facts.predicts_durations):
+def about_the_systems(results: Sequence[Result]) -> Iterator[str]:
+    if names := dict.fromkeys(result.system for result in results if result.facts.predicts_durations):
         yield (
             f"{' and '.join(names)} {'uses' if len(names) == 1 else 'use'} a duration predictor, and the text is "
             "aligned to the predicted durations. No published F5-TTS or E2-TTS model does this, so these results say "
             "nothing about the published models."
         )
     noted: dict[str | None, dict[str, None]] = defaultdict(dict)
-    for result in (result for result in board.results if result.facts.note):
+    for result in (result for result in results if result.facts.note):
         noted[result.facts.note][result.system] = None
     yield from (f"{', '.join(names)}: {note}" for note, names in noted.items())
-    yield from (judge.note for judge in board.first.judges.values() if judge.note)
-    if board.first.environment.replaced_table:
+    if any(result.environment.replaced_table for result in results):
         yield "The table of published files was replaced, so a model's name may not mean the published weights."
+
+
+def _about_the_models(board: Board) -> Iterator[str]:
+    yield from about_the_systems(board.results)
+    yield from (judge.note for judge in board.first.judges.values() if judge.note)
     if cut := sum(row.scores.get("truncated", False) for result in board.results for row in result.rows):
         yield f"The seedtts protocol hears only the first 30 s, and {cut} of the clips are longer."
 
@@ -88,7 +93,7 @@ def _about_the_models(board: Board) -> Iterator[str]:
 def _about_the_method(board: Board) -> Iterator[str]:
     entries, results = board.entries, board.results
     if board.first.judges:
-        about = claim(entries[0].summary.resampled, board.speakers)
+        about = claim(board.resampled, board.speakers)
         yield f"Scores are means over utterances, with 95% intervals. {about}"
     if any(len(entry.results) > 1 for entry in entries):
         yield "A row's seeds are averaged, so more seeds do not count as more utterances."

@@ -15,6 +15,17 @@ from f5bench.stats.intervals import Estimates, Statistic, estimate
 AXES = {name: default for name, default in vars(Sampling()).items() if name != "seed"}  # with their defaults
 
 
+def _axis(sampling: Sampling | None, name: str) -> str:
+    value = getattr(sampling, name, "")
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def describe(sampling: Sampling | None, leave_out: Sequence[str] = ()) -> str:
+    """The NFE and every setting that is not at its default, such as "nfe 16 cfg 1.5"."""
+    shown = [name for name in AXES if sampling and (name == "nfe" or getattr(sampling, name) != AXES[name])]
+    return " ".join(f"{name} {_axis(sampling, name)}" for name in shown if name not in leave_out)
+
+
 @dataclass(frozen=True, eq=False)
 class Entry:
     """A row of a leaderboard: one system at one setting, with a result for each seed."""
@@ -39,17 +50,14 @@ class Entry:
 
     def axis(self, name: str) -> str:
         """The value of one of `AXES` as text. It is empty for a system that has no sampler."""
-        value = getattr(self.first.sampling, name, "")
-        return f"{value:g}" if isinstance(value, float) else str(value)
+        return _axis(self.first.sampling, name)
 
     def changes(self, axis: str) -> bool:
         """Does it set `axis` to something other than the default?"""
         return bool(getattr(self.first.sampling, axis, AXES[axis]) != AXES[axis])
 
     def setting(self, leave_out: Sequence[str] = ()) -> str:
-        """The NFE and every setting that is not at its default, such as "nfe 16 cfg 1.5"."""
-        shown = [name for name in AXES if name not in leave_out and (name == "nfe" or self.changes(name))]
-        return " ".join(f"{name} {self.axis(name)}" for name in shown if self.first.sampling)
+        return describe(self.first.sampling, leave_out)
 
     @property
     def label(self) -> str:
@@ -73,6 +81,10 @@ class Board:
     @property
     def results(self) -> list[Result]:
         return [result for entry in self.entries for result in entry.results]
+
+    @property
+    def resampled(self) -> str:
+        return self.entries[0].summary.resampled
 
     def table(self) -> list[Columns]:
         """One line for each entry, as in leaderboard.csv."""

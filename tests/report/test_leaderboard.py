@@ -13,7 +13,7 @@ from PIL import Image
 from f5bench import report
 from f5bench.core import Sampling
 from f5bench.core.settings.evaluation import Timing
-from f5bench.report import exports, markdown, notes, plots, tables
+from f5bench.report import exports, latex, markdown, notes, plots, tables
 from f5bench.results import leaderboard
 from f5bench.results.records import Latency
 from tests.results.made_up import judged_by, result, spoken_by, with_failures, with_scores
@@ -216,7 +216,7 @@ def test_any_name_stays_text_in_a_table(name):
 
 @given(st.text(alphabet="a\\{}$%&#_^~\n", max_size=12))
 def test_latex_gets_no_active_character(text):
-    assert not set(re.sub(r"\\text\w+?\{\}|\\[{}$%&#_]", "", exports.escape_latex(text))) - set("a ")
+    assert not set(re.sub(r"\\text\w+?\{\}|\\[{}$%&#_]", "", latex.escape(text))) - set("a ")
 
 
 def test_another_setting_changes_the_values_of_the_metrics_and_not_their_keys(tmp_path):

@@ -6,5 +6,9 @@ from f5bench.core.settings.base import Settings, setting
 
 
 class ReportOptions(Settings, heading="Reports"):
-    by: Sequence[str] = setting((), "Break the scores down by these.")
-    published: bool = setting(False, "Add the published figures to the table for the paper.")
+    by: Sequence[str] = setting(
+        (), "Break the scores down by speaker, text_length, prompt_length, or an extra field of your list."
+    )
+    published: bool = setting(
+        False, "Add the papers' figures to table.md and table.tex, where the list and the judge are the papers' own."
+    )
