@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from f5bench import report, systems, testsets
+from f5bench import report, testsets
 from f5bench.core import Metric, System, languages, store, workers
 from f5bench.core.settings.evaluation import EvalOptions, Evaluation, TestSetSpec
 from f5bench.core.settings.judges import Judges
@@ -18,6 +18,7 @@ from f5bench.evaluation.synthesis import Run
 from f5bench.results import stored
 from f5bench.results.leaderboard import Board
 from f5bench.results.records import Result
+from f5bench.systems.specs import specs
 
 
 def plan(options: EvalOptions, *, has_own_systems: bool = False) -> Evaluation:
@@ -28,7 +29,7 @@ def plan(options: EvalOptions, *, has_own_systems: bool = False) -> Evaluation:
     folder = f"{listing.resolve().parent.name}-{listing.stem}" if listing.is_file() else name
     return Evaluation(
         testset=options.part(TestSetSpec, name=name),
-        systems=systems.specs([*options.model] or defaults, [*options.audio], options),
+        systems=specs([*options.model] or defaults, [*options.audio], options),
         sweep=options.part(Sweep),
         judges=options.part(Judges),
         report=options.part(ReportOptions),
