@@ -1,5 +1,6 @@
 """The listening page: one static file, which links to the clips in their folders."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -24,7 +25,7 @@ def _columns(board: Board) -> list[Entry]:
 
 def _link(file: str | None, digest: str | None, out: str) -> Json:
     """A link within `out` is relative, so that the folder can be moved."""
-    if file is None:
+    if file is None or not (digest or os.path.isfile(file)):  # noqa: PTH113 (an imported path may be too long for Path)
         return {}
     inside = f"{out}/" if out != "." else ""
     within = file.startswith(inside) and not file.removeprefix(inside).startswith("/")
@@ -62,7 +63,7 @@ def _content(board: Board, out: Path) -> Json:
     for at, row in enumerate(board.first.rows):
         files = map(cases.get(row.id, {}).get, own)
         cells = [_link(file["audio"], file["digest"], folder) if file else None for file in files]
-        cells += [_cell(entry, at, judges, folder) for entry in entries]
+        cells += [_cell(entry, at, judges, entry.first.environment.folder) for entry in entries]
         rows.append({"id": row.id, "speaker": row.speaker, "text": row.text, "cells": cells})
     return {
         "columns": [{"label": name.capitalize()} for name in own]

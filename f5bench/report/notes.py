@@ -53,10 +53,18 @@ def _about_the_data(board: Board) -> Iterator[str]:
     if not testset.complete:
         yield f"This is not the whole of a published list, so do not compare the figures for {board.name} with papers."
     if lacking := " ".join(_failures(entry) for entry in board.entries if entry.missing):
-        failed = next(row.scores for result in board.results for row in result.rows if row.audio is None)
+        failed = {  # an imported row may lack only some of its scores
+            name: row.scores[name]
+            for result in board.results
+            for row in result.rows
+            if row.audio is None
+            for name in judges
+            if name in row.scores.get("lacks", name)
+        }
         scores = [
             f"a {name.upper()} of {failed[name]:{'.0%' if judge.spec.is_error_rate else 'g'}}"
             for name, judge in judges.items()
+            if name in failed
         ]
         yield f"{lacking} Each counts as a failure, with {' and '.join(scores) or 'no score'}."
     if judges and (narrow := "; ".join(filter(None, map(_narrowband, board.entries)))):
