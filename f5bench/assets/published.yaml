@@ -134,6 +134,14 @@ seedtts_zh:
   repo: *seed
   revision: *seed_revision
   tree: zh
+minimax_text:
+  repo: &minimax MiniMaxAI/TTS-Multilingual-Test-Set
+  revision: &minimax_revision cb416f0ac3658da0577e97873065e19fe6488917
+  tree: text
+minimax_speaker:
+  repo: *minimax
+  revision: *minimax_revision
+  tree: speaker
 # What the bundled models learn from.
 librispeech_dev_clean:
   url: https://www.openslr.org/resources/12

@@ -7,8 +7,7 @@ import re
 from f5bench.cli.commands import Wer
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
-from f5bench.core import InputError, Json, store
-from f5bench.core.languages import LANGUAGES
+from f5bench.core import InputError, Json, languages, store
 from f5bench.metrics import wer
 from f5bench.testsets.lists import check_no_surrogate
 
@@ -19,15 +18,19 @@ _MAX_CHARACTERS = 100_000
 _UNUSUAL_SPACE = re.compile(r"\S[^\S ]\S")
 
 
-def _scored(line: str, protocol: str) -> Json:
+def _scored(line: str, protocol: str | None) -> Json:
     row = store.json_row(line)
     if missing := [key for key in _FIELDS if not isinstance(row.get(key), str)]:
         raise InputError(f"a row needs {missing[0]}, as text")
     check_no_surrogate("the row", json.dumps(row, ensure_ascii=False))
     if max(len(row[key]) for key in _FIELDS) > _MAX_CHARACTERS:
         raise InputError(f"a text is longer than the limit, {_MAX_CHARACTERS} characters")
-    found = wer.errors(row["reference"], row["hypothesis"], row["lang"].strip().lower(), protocol, published=True)
-    return row | {"wer": found.wer}
+    protocol = protocol or languages.scored(_code(row)).protocol
+    return row | {"wer": wer.errors(row["reference"], row["hypothesis"], _code(row), protocol, published=True).wer}
+
+
+def _code(row: Json) -> str:
+    return str(row["lang"]).strip().lower()
 
 
 def wer_command(call: Call) -> None:
@@ -49,7 +52,7 @@ def wer_command(call: Call) -> None:
 
 
 def _joins_words(row: Json) -> bool:
-    counts_words = LANGUAGES[row["lang"].strip().lower()].unit == "words"
+    counts_words = languages.scored(_code(row)).unit == "words"
     return counts_words and bool(_UNUSUAL_SPACE.search(f"{row['reference']} {row['hypothesis']}"))
 
 
@@ -59,4 +62,5 @@ def _print_rates(rows: list[Json]) -> None:
         [row["reference"], row["hypothesis"], "" if row["wer"] is None else f"{100 * row['wer']:.2f}"] for row in rows
     ]
     mean = f"{100 * sum(rates) / len(rates):.2f}%" if rates else "undefined"
-    print_table([["Reference", "Hypothesis", "WER %"], *body], [f"Mean of the {len(rates)} defined rates: {mean}"])
+    title = " or ".join(sorted({wer.title(_code(row)) for row in rows}, reverse=True))
+    print_table([["Reference", "Hypothesis", title], *body], [f"Mean of the {len(rates)} defined rates: {mean}"])

@@ -184,12 +184,13 @@ def launch(
 ) -> gr.Blocks:
     """Returns once the page is being served. Each text is judged in its own language, unless `lang` is given.
 
-    There is no WER for a language that f5bench cannot score.
+    There is no WER for a language that Whisper does not know. Cantonese has one only with a chosen recogniser.
     """
 
     @functools.cache
     def judges_of(code: str) -> Sequence[BaseMetric]:
-        scored = tuple(name for name in judges.metrics if name != "wer" or code in LANGUAGES)
+        is_heard = code in LANGUAGES and (code != "yue" or judges.asr is not None)
+        scored = tuple(name for name in judges.metrics if name != "wer" or is_heard)
         named = replace(judges, metrics=scored, asr=judges.asr or transcriber.default_asr(code, device))
         return metrics.build(testsets.default_judges("mini", named), code, device)
 

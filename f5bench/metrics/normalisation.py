@@ -13,10 +13,10 @@ from zhon.hanzi import punctuation as hanzi_punctuation
 from f5bench.core.languages import Language
 
 _PUNCTUATION = hanzi_punctuation + string.punctuation
-_DELETED = {"f5": str.maketrans("", "", _PUNCTUATION), "seedtts": str.maketrans("", "", _PUNCTUATION.replace("'", ""))}
-_TO_ASCII = str.maketrans(
-    dict.fromkeys("‘’‚‛ʼʻ′´", "'") | {"″": '"', "−": "-", "æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe"}
-)
+_BUT_APOSTROPHES = str.maketrans("", "", _PUNCTUATION.replace("'", ""))
+_DELETED = {"f5": str.maketrans("", "", _PUNCTUATION), "seedtts": _BUT_APOSTROPHES, "cv3": _BUT_APOSTROPHES}
+_TO_ASCII = str.maketrans(dict.fromkeys("‘’‚‛ʼʻ′´\u05f3", "'") | {"″": '"', "−": "-"})
+_SINGLE_QUOTES = regex.compile(r"(?<!\w)'(\w.{0,500}?)'(?!\w)")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _DASH = regex.compile(r"\p{Dash}")
 _NON_ASCII_PUNCTUATION = regex.compile(r"[^\P{Punctuation}\p{ASCII}]")
@@ -30,10 +30,16 @@ def simplified(text: str, locale: str = "zh-cn") -> str:
     return str(zhconv.convert(text, locale))
 
 
-def normalise_unicode(text: str, language: Language) -> str:
+def normalise_unicode(text: str, language: Language, protocol: str) -> str:
     """One spelling for all the ways to type or encode a text. All punctuation becomes ASCII."""
     text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text).translate(_TO_ASCII))
     text = re.sub(r"\s", " " if language.unit == "words" else "", text).replace("⁄", "/")
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # the digits of every script
+    for pattern, spelling in language.spellings:
+        text = regex.sub(pattern, spelling, text)
+    text = text.replace("İ", "i")  # `lower` would leave its dot behind, as a character of its own
+    if protocol == "cv3":  # which keeps apostrophes, and would take these quotation marks for them
+        text = _SINGLE_QUOTES.sub(r'"\1"', text)
     if language.simplify_chinese:  # Characters come first, so that a word used in Taiwan does not become another word.
         text = simplified(simplified(text, "zh-hans"))
     if language.unit == "words":

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import jiwer
 
-from f5bench.core import Case, InputError, Json, check_name, devices, download, languages, look_up
-from f5bench.core.languages import LANGUAGES
+from f5bench.core import Case, InputError, Json, check_name, devices, download, languages
 from f5bench.core.settings.judges import PROTOCOLS, JudgeOptions
 from f5bench.core.types import MetricSpec
 from f5bench.metrics.asr import files as asr_files
@@ -19,7 +18,7 @@ from f5bench.metrics.normalisation import apply_protocol, normalise_numbers, nor
 from f5bench.metrics.runner import clips_per_call
 
 DECODING_REVISION = 1  # raise it when a change in asr/ can change a transcript
-_WHISPER = {"f5": "Systran/faster-whisper-large-v3", "seedtts": "openai/whisper-large-v3"}  # by protocol
+_PARAFORMER_LANGUAGES = ("zh", "en")
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,11 @@ class Stretch:
 
 
 def _align(reference: str, transcript: str, code: str, protocol: str, published: bool) -> jiwer.WordOutput:
-    language = look_up("language", code, LANGUAGES)
+    language = languages.scored(code)
     check_name("protocol", protocol, PROTOCOLS)
     if not published:
-        reference, transcript = normalise_unicode(reference, language), normalise_unicode(transcript, language)
-    elif language.simplify_chinese:
+        reference, transcript = (normalise_unicode(text, language, protocol) for text in (reference, transcript))
+    elif code == "zh":
         transcript = simplified(transcript)
     reference, transcript = (apply_protocol(text, language, protocol) for text in (reference, transcript))
     return jiwer.process_words(reference, transcript)
@@ -53,14 +52,14 @@ def errors(reference: str, transcript: str, language: str, protocol: str, *, pub
     """Count a transcript's errors. For example, `errors("A boat.", "a goat", "en", "f5").wer` is 0.5.
 
     Args:
-        language: A code in `LANGUAGES`.
-        protocol: "f5" or "seedtts".
+        language: One of Whisper's codes.
+        protocol: "f5", "seedtts" or "cv3".
         published: Do exactly what the papers' scripts do. Otherwise Unicode variants, such as curly and straight
             quotes, count as the same.
     """
     found = _align(reference, transcript, language, protocol, published)
     words = found.hits + found.substitutions + found.deletions
-    rate = None if words == 0 and protocol == "seedtts" else float(found.wer)
+    rate = None if words == 0 and protocol != "f5" else float(found.wer)
     return Errors(rate, words, found.substitutions, found.deletions, found.insertions)
 
 
@@ -69,7 +68,7 @@ def differences(
 ) -> list[Stretch]:
     """The alignment behind `errors`, which takes the same arguments, as stretches of words in their order."""
     found = _align(reference, transcript, language, protocol, published)
-    join = (" " if LANGUAGES[language].unit == "words" else "").join
+    join = (" " if languages.scored(language).unit == "words" else "").join
     return [
         Stretch(
             chunk.type,
@@ -84,24 +83,20 @@ def number_normalised(
     reference: str, transcript: str, language: str, protocol: str, *, published: bool = False
 ) -> float | None:
     """The WER when "25" and "twenty-five" count as the same. The arguments are those of `errors`."""
-    rules = look_up("language", language, LANGUAGES)
-    texts = (text if published else normalise_unicode(text, rules) for text in (reference, transcript))
+    rules = languages.scored(language)
+    texts = (text if published else normalise_unicode(text, rules, protocol) for text in (reference, transcript))
     reference, transcript = (normalise_numbers(text, rules, protocol) for text in texts)
     return errors(reference, transcript, language, protocol, published=published).wer
 
 
 def title(language: str) -> str:
-    return "WER %" if LANGUAGES[language].unit == "words" else "CER %"
+    return "WER %" if languages.scored(language).unit == "words" else "CER %"
 
 
 def _asr_name(options: JudgeOptions, language: str) -> str:
-    if language not in LANGUAGES:
-        known = " and ".join(map(languages.name, LANGUAGES))
-        raise InputError(
-            f"the text is in {languages.name(language)}, and the protocols define a WER only for {known}. "
-            "Use --metrics sim, or give --lang if the language is wrong"
-        )
-    return options.asr or LANGUAGES[language].asr or _WHISPER[options.protocol]
+    own = languages.scored(language).asr
+    whisper = "openai/whisper-large-v3" if options.protocol == "seedtts" else "Systran/faster-whisper-large-v3"
+    return options.asr or own or whisper
 
 
 class WordErrorRate(BaseMetric):
@@ -116,9 +111,11 @@ class WordErrorRate(BaseMetric):
         return [asr] if asr in download.table() else []
 
     def __init__(self, options: JudgeOptions, language: str, device: str) -> None:
-        asr, protocol = _asr_name(options, language), options.protocol
+        asr, protocol = _asr_name(options, language), options.protocol or languages.scored(language).protocol
         self.files, self.language, self.protocol = asr_files.locate(asr, protocol), language, protocol
         model = Path(asr).resolve().name if Path(asr).is_dir() else asr
+        if self.files.engine == "paraformer" and language not in _PARAFORMER_LANGUAGES:
+            raise InputError(f"{model} is a Paraformer, which does not know {languages.name(language)}; use a Whisper")
         if protocol == "seedtts" and self.files.engine == "whisper":
             model += " by faster-whisper"  # the protocol itself uses transformers
         self.judge = f"{model}, {protocol} protocol"

@@ -159,9 +159,16 @@ def test_whisper_survives_a_gpu_that_holds_one_clip(recogniser, monkeypatch):
     assert recogniser.transcribe([MINI / "john-0.flac"] * 2) == [Transcription(**golden["plain"])] * 2
 
 
-def test_a_language_that_the_protocols_do_not_define_is_refused_by_name():
-    with pytest.raises(InputError, match=r"in German, .* only for English and Mandarin"):
-        WordErrorRate(Judges(asr="never/fetched", protocol="f5"), "de", "cpu")
+def test_a_language_that_the_recogniser_does_not_know_is_refused_by_name(whisper, tmp_path):
+    with pytest.raises(InputError, match=r"in Zulu .* Whisper does not know"):
+        WordErrorRate(Judges(asr="never/fetched"), "zu", "cpu")
+    for judges in (Judges(asr=str(whisper)), Judges(asr="openai/whisper-tiny", protocol="seedtts")):
+        with pytest.raises(InputError, match=r"knows no language .*Cantonese"):
+            WordErrorRate(judges, "yue", "cpu").observe([CASES[0].recording])
+    for name in ("config.yaml", "tokens.json", "am.mvn", "model.pt"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match="does not know Japanese"):
+        WordErrorRate(Judges(asr=str(tmp_path)), "ja", "cpu")
 
 
 def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):

@@ -40,16 +40,15 @@ def test_a_new_metric_on_a_new_test_set(cli, monkeypatch):
     assert "LENGTH" in board and "1.50" in board
 
 
-def test_a_new_language_has_a_wer(cli, whisper, monkeypatch):
+def test_a_language_can_have_its_own_recogniser(cli, whisper, monkeypatch):
     Path("german.lst").write_text("a|Der Zug fährt heute später, weil es über Nacht geschneit hat.")
     Path("clips").mkdir()
     shutil.copy(MINI / "john-0.flac", "clips/a.flac")
     command = "eval", "--testset", "german.lst", "--audio", "clips", "--metrics", "wer", "--out", "out"
-    assert "the text is in German" in cli.error(*command)
     monkeypatch.setitem(LANGUAGES, "de", Language("words", asr=str(whisper)))
     cli(*command)
     board = Path("out/leaderboard.md").read_text()
-    assert "German" in board and "WER %" in board
+    assert "German" in board and "WER %" in board and "cv3 protocol" in board
     [metric] = metrics.build(Judges(metrics=("wer",)), "de", "cpu")
     row = metric.score(lists.read(Path("german.lst"))[0], {"text": "der zug fährt heute früher"}, None)
     assert (metric.identity["language"], row["wer"], row["wer_numbers"]) == ("de", 7 / 11, 7 / 11)

@@ -55,7 +55,7 @@ def test_json_is_utf8_in_any_locale():
         ("[", "each line holds one"),
         ('{"lang": "en"}', "needs reference"),
         ('{"lang": "en", "reference": "a \\ud83d", "hypothesis": "a"}', "half of a character"),
-        ('{"lang":"fr","reference":"","hypothesis":""}', "en, zh"),
+        ('{"lang":"zu","reference":"","hypothesis":""}', "in Zulu"),
     ],
 )
 def test_a_bad_row_is_named(line, cause, cli):

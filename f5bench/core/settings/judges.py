@@ -5,7 +5,7 @@ from pathlib import Path
 
 from f5bench.core.settings.base import DEPENDS, Settings, setting
 
-PROTOCOLS = ("f5", "seedtts")
+PROTOCOLS = ("f5", "seedtts", "cv3")
 
 
 class JudgeChoice(Settings, heading="Judges"):
@@ -21,7 +21,12 @@ class JudgeChoice(Settings, heading="Judges"):
 
 
 class ProtocolOption(Settings, heading="Judges"):
-    protocol: str = setting("f5", "Whose way to run Whisper and to normalise the text.", choices=PROTOCOLS)
+    protocol: str | None = setting(
+        None,
+        "Whose way to run Whisper and to normalise the text. By default it is f5 for English and Mandarin, and cv3 "
+        "for other languages and for CV3-Eval's sets.",
+        choices=PROTOCOLS,
+    )
 
 
 class ClaimOption(Settings, heading="Judges"):

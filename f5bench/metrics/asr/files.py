@@ -9,7 +9,7 @@ from typing import Literal
 
 from filelock import FileLock
 
-from f5bench.core import InputError, download, refuse, store
+from f5bench.core import InputError, download, languages, refuse, store
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def locate(name: str, protocol: str = "f5") -> AsrFiles:
             f"the ASR judge {name!r} is neither a folder nor a hub id such as openai/whisper-base, nor seaco_paraformer"
         )
     converted = store.cache_folder() / "whisper" / name
-    if protocol == "f5" and (converted / "model.bin").is_file():
+    if protocol != "seedtts" and (converted / "model.bin").is_file():
         return AsrFiles("whisper", converted)
     remedy = f"save the files of {download.hub()}/{name} in a folder, and give that folder as --asr"
     return _in_folder(from_hub(name, remedy, _JUDGE_LAYOUTS), protocol, converted)
@@ -80,9 +80,13 @@ def _in_folder(source: Path, protocol: str, converted: Path | None = None) -> As
     return AsrFiles("whisper", converted)
 
 
-def check_language(folder: Path, language: str, *, multilingual: bool) -> None:
+def check_language(folder: Path, language: str, *, multilingual: bool, has_token: bool) -> None:
+    """Refuse a language that a Whisper does not know. Only large-v3 and its successors have a token for Cantonese."""
+    name = languages.name(language)
     if language != "en" and not multilingual:
-        raise InputError(f"{folder} knows English only, and the speech is in {language}")
+        raise InputError(f"{folder} knows English only, and the speech is in {name}")
+    if multilingual and not has_token:
+        raise InputError(f"{folder} knows no language with the code {language!r} ({name}); give another --asr")
 
 
 def from_hub(name: str, remedy: str, layouts: Sequence[Sequence[str]] = (_WAV2VEC_LAYOUT,)) -> Path:

@@ -37,7 +37,8 @@ class SeedWhisper:
         if report["missing_keys"]:
             raise InputError(f"{folder} lacks weights, such as {min(report['missing_keys'])}")
         multilingual = getattr(self.network.generation_config, "is_multilingual", True)
-        check_language(folder, language, multilingual=multilingual)
+        has_token = f"<|{language}|>" in self.processor.tokenizer.get_vocab()
+        check_language(folder, language, multilingual=multilingual, has_token=has_token)
         self._task = {"language": language, "task": "transcribe"} if multilingual else {}
         to_device(self.network, str(self.device), folder)
 

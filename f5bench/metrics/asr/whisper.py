@@ -92,10 +92,8 @@ class FasterWhisper:
             raise InputError(f"{folder} needs the preprocessor_config.json that states its number of mel bands")
         self.multilingual, self.language, self._batch = self.model.model.is_multilingual, language, _BATCH[kind]
         if language:
-            check_language(folder, language, multilingual=self.multilingual)
-            known = language in self.model.supported_languages
-            if not known or (self.multilingual and self._tokenizer(language).language is None):
-                raise InputError(f"{folder} knows no language with the code {language!r}")
+            has_token = self.model.hf_tokenizer.token_to_id(f"<|{language}|>") is not None
+            check_language(folder, language, multilingual=self.multilingual, has_token=has_token)
         self.tokenizer = self._tokenizer("en")  # for decoding, which is the same in every language
 
     def transcribe(self, clips: Sequence[Path]) -> list[Transcription]:
