@@ -25,16 +25,15 @@ def plan(options: EvalOptions, *, has_own_systems: bool = False) -> Evaluation:
     """The evaluation that the flat options of a command or a Python call ask for."""
     name = str(options.testset)
     defaults = [] if options.audio or has_own_systems else [testsets.default_model(name)]
-    listing = Path(name)  # published lists share their name, as en/meta.lst and zh/meta.lst do
-    folder = f"{listing.resolve().parent.name}-{listing.stem}" if listing.is_file() else name
+    testset = options.part(TestSetSpec, name=name)
     return Evaluation(
-        testset=options.part(TestSetSpec, name=name),
+        testset=testset,
         systems=specs([*options.model] or defaults, [*options.audio], options),
         sweep=options.part(Sweep),
         judges=options.part(Judges),
         report=options.part(ReportOptions),
         device=options.device,
-        out=options.out or Path("data", "eval", store.slug(folder)),
+        out=options.out or Path("data", "eval", testsets.folder_name(testset)),
     )
 
 

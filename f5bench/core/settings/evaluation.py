@@ -16,7 +16,7 @@ from f5bench.core.settings.systems import EngineOptions, SystemSpec
 class CaseOptions(Settings, heading="Test set"):
     also: Sequence[str] = setting((), "Another test set, with a leaderboard of its own.", repeated=True)
     data_root: StrPath | None = setting(
-        None, "The folder that holds LibriSpeech/, en/ or zh/, or that the paths in a list start from."
+        None, "The folder that holds a named test set, or that the paths in a list start from."
     )
     lang: str | None = setting(None, "The code of the texts' language, such as en or zh. By default it is identified.")
     limit: int | None = setting(None, "Use only this many cases, from the start of the list.", limits=(1, inf))
@@ -68,7 +68,7 @@ class Evaluation(DeviceOption):
 
 class TestSetOption(Settings, heading="Test set", kw_only=False):
     testset: StrPath = setting(
-        MISSING, "The name of a test set, such as librispeech_pc, seedtts_zh or mini, or the path of your own list."
+        MISSING, "The name of a test set, such as librispeech_pc, cv3_de or mini, or the path of a list or a folder."
     )
 
 
