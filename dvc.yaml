@@ -1,19 +1,26 @@
-# The stages follow the profile that params.yaml chooses. DVC keeps the outputs marked `persist` when it repeats a
-# stage. So after an interruption or a change, the stage reuses its finished work and does only the rest.
+# The stages follow the profile in params.yaml. `watch` writes a small file for each stage, which changes when the
+# stage's settings, the files that it reads, or f5bench's code change. DVC keeps the outputs marked `persist` when it
+# repeats a stage. So after an interruption or a change, the stage reuses its finished work and does only the rest.
 stages:
+  watch:
+    cmd: f5bench watch --params params.yaml
+    always_changed: true
+    params: [profile]
+    # If a stage of your own makes a file that the profile names, list that file here under `deps`.
+    outs:
+      - data/${profile.name}/watched: {cache: false}
+
   download:
     cmd:
       - f5bench download --params params.yaml
       - f5bench doctor --params params.yaml
-    params: [profile.testset, profile.judges, profile.systems, profile.device]
-    deps: [f5bench/assets/published.yaml, "${profile.judges.depends}"]
+    deps: ["data/${profile.name}/watched/download.json"]
     outs:
       - models/${profile.name}/downloads.json: {cache: false}
 
   prepare:
     cmd: f5bench prepare --params params.yaml
-    params: [profile.testset]
-    deps: ["${profile.testset.depends}", "models/${profile.name}/downloads.json", f5bench/testsets]
+    deps: ["data/${profile.name}/watched/prepare.json", "models/${profile.name}/downloads.json"]
     outs:
       - data/${profile.name}/testset.json: {cache: false}
 
@@ -21,8 +28,7 @@ stages:
     foreach: ${profile.training}
     do:
       cmd: f5bench prepare --params params.yaml --name ${key}
-      params: ["profile.training.${key}.corpus"]
-      deps: ["${item.depends}"]
+      deps: ["data/${profile.name}/watched/corpus-${key}.json"]
       outs:
         - data/${profile.name}/corpora/${key}: {cache: false, persist: true}
 
@@ -30,50 +36,54 @@ stages:
     foreach: ${profile.training}
     do:
       cmd: f5bench train --params params.yaml --name ${key}
-      params: ["profile.training.${key}.settings"]
-      deps: ["data/${profile.name}/corpora/${key}", "${item.depends}"]
+      deps: ["data/${profile.name}/watched/train-${key}.json", "data/${profile.name}/corpora/${key}"]
       outs:
         - models/${profile.name}/${key}: {cache: false, persist: true}
+
+  # This runs after all training, and records for each system the trained models that it reads.
+  trained:
+    cmd: f5bench watch --params params.yaml --trained
+    params: [profile.systems, profile.training]
+    deps: ["models/${profile.name}"]
+    outs:
+      - data/${profile.name}/trained: {cache: false}
 
   synth:
     foreach: ${profile.systems}
     do:
       cmd: f5bench synth --params params.yaml --name ${key}
-      params: ["profile.systems.${key}", profile.sweep, profile.device]
       deps:
-        - data/${profile.name}/testset.json
+        - data/${profile.name}/watched/synth-${key}.json
+        - data/${profile.name}/trained/${key}.json
         - models/${profile.name}/downloads.json
-        - ${item.depends}
-        - f5bench/model
-        - f5bench/systems
-        - f5bench/evaluation
       outs:
         - data/${profile.name}/audio/${key}: {cache: false, persist: true}
 
   score:
     cmd: f5bench score --params params.yaml
-    params: [profile.judges, profile.systems, profile.sweep, profile.device]
     deps:
+      - data/${profile.name}/watched/score.json
       - data/${profile.name}/testset.json
       - data/${profile.name}/audio
-      - ${profile.judges.depends}
-      - f5bench/metrics
-      - f5bench/results
-      - f5bench/evaluation
-      - f5bench/stats
+      - models/${profile.name}/downloads.json
     outs:
       - data/${profile.name}/scores: {cache: false, persist: true}
 
   rtf:
     cmd: f5bench rtf --params params.yaml
-    params: [profile.timing, profile.systems, profile.sweep, profile.device]
-    deps: ["data/${profile.name}/audio", f5bench/model, f5bench/systems, f5bench/inference, f5bench/evaluation]
+    deps:
+      - data/${profile.name}/watched/rtf.json
+      - data/${profile.name}/trained
+      - models/${profile.name}/downloads.json
     outs:
       - data/${profile.name}/timing: {cache: false, persist: true}
 
   report:
     cmd: f5bench report --params params.yaml
-    deps: ["data/${profile.name}/scores", "data/${profile.name}/timing", f5bench/report, f5bench/results, f5bench/stats]
+    deps:
+      - data/${profile.name}/watched/report.json
+      - data/${profile.name}/scores
+      - data/${profile.name}/timing
     outs:
       - reports/${profile.name}/leaderboard.md: {cache: false}
       - reports/${profile.name}/leaderboard.json: {cache: false}

@@ -1,4 +1,4 @@
-# The stages that the `nano` profile needs before training. DVC runs them only for a profile that reads their outputs.
+# The stages that the `nano` profile needs before training. `make PROFILE=nano` runs them first.
 stages:
   align:
     wdir: ..

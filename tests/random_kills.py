@@ -29,15 +29,23 @@ from tests import stand_ins, support
 
 F5BENCH = [sys.executable, "-m", "f5bench"]
 EVAL = ["eval", "--testset", "mini", "--limit", "10", "--nfe", "2,4", "--asr", "openai/whisper-tiny", "--out", "out"]
-SMALLER = {
-    "name: mini,": "name: mini, limit: 4,",
-    "judges: {asr": "judges: {metrics: sim, asr",
-    "[4, 8, 16], sway: [-1, 0]": "[2, 4]",
-    "runs: 2": "runs: 1, seconds: 1",
-    "sweep: {nfe: 16}": "sweep: {nfe: 2}",
-    "updates: 60": "updates: 4",
-    "save_every: 30": "save_every: 4",
-}
+PARAMS = """\
+profile:
+  name: quick
+  testset: {name: mini, limit: 4}
+  judges: {metrics: sim}
+  sweep: {nfe: [2, 4]}
+  timing: {runs: 1, seconds: 1}
+  training:
+    tuned:
+      corpus: {kind: csv, source: .f5bench/assets/tuning/clips.csv, for_model: f5_nano}
+      settings: {init: f5_nano, updates: 4, batch_frames: 1600, save_every: 4, sample_nfe: 4}
+  systems:
+    ground-truth: {model: ground-truth}
+    resynthesis: {model: resynthesis, arch: f5_nano}
+    f5_nano: {model: f5_nano}
+    tuned: {model: models/quick/tuned, sweep: {nfe: 4}}
+"""
 
 
 class Evaluation:
@@ -86,10 +94,7 @@ class Pipeline(Evaluation):
 
     def begin(self):
         subprocess.run([*F5BENCH, "init"], check=True, capture_output=True)
-        text = Path("params.yaml").read_text()
-        for old, new in SMALLER.items():
-            text = text.replace(old, new)
-        Path("params.yaml").write_text(text)
+        Path("params.yaml").write_text(PARAMS)
 
 
 class Training(Evaluation):

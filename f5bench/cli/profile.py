@@ -2,8 +2,11 @@
 
 import os
 import shlex
+import subprocess
+import sys
 from collections.abc import Collection
 from dataclasses import field
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from ruamel.yaml import YAML, MappingNode, SequenceNode
@@ -11,7 +14,7 @@ from ruamel.yaml import YAML, MappingNode, SequenceNode
 from f5bench import systems
 from f5bench.cli.parsing import Call, flag
 from f5bench.core import InputError, check_name, store
-from f5bench.core.settings.base import SettingError, Settings
+from f5bench.core.settings.base import DEPENDS, SettingError, Settings, setting
 from f5bench.core.settings.evaluation import Evaluation
 from f5bench.core.settings.training import Corpus, Training
 
@@ -21,7 +24,7 @@ _LAUNCHED = "F5BENCH_LAUNCHED"
 class TrainedModel(Settings):
     corpus: Corpus
     settings: Training
-    depends: Path
+    depends: Path | None = setting(None, DEPENDS)
 
 
 class Profile(Evaluation):
@@ -38,22 +41,9 @@ class Profile(Evaluation):
         for name in (self.name, *self.systems, *self.training):
             if store.slug(name) != name:
                 raise InputError(f"{name!r} becomes part of stage names, so it may hold only a-z, 0-9, _ and -")
-        _check_watched("testset", self.testset.depends, self.testset.name, *self.testset.also, self.testset.data_root)
-        _check_watched("judges", self.judges.depends, self.judges.asr, self.judges.speaker)
         for name, spec in self.systems.items():
             systems.check_stands_alone(name, spec)
-            _check_watched(f"systems.{name}", spec.depends, spec.model, spec.audio, spec.vocab)
-        for name, model in self.training.items():
-            _check_watched(
-                f"training.{name}",
-                model.depends,
-                model.corpus.source,
-                model.corpus.for_model,
-                model.corpus.vocab,
-                model.settings.init,
-                model.settings.vocab,
-                model.settings.aligner,
-            )
+        _ = self.training_order
 
     @property
     def folder(self) -> Path:
@@ -66,10 +56,25 @@ class Profile(Evaluation):
     @property
     def existing_systems(self) -> list[str]:
         """Not those that the pipeline has to train first, which fetch their vocoder when they speak."""
-        trained = [self.models / name for name in self.training]
-        return [
-            name for name, spec in self.systems.items() if not any(map(Path(str(spec.model)).is_relative_to, trained))
-        ]
+        return [name for name, spec in self.systems.items() if self.trainer_of(Path(str(spec.model))) is None]
+
+    def trainer_of(self, path: Path) -> str | None:
+        """The entry of `training` whose output `path` is, or lies in."""
+        whole = path.absolute()
+        return next((name for name in self.training if whole.is_relative_to((self.models / name).absolute())), None)
+
+    def trained_for(self, section: Settings) -> list[str]:
+        """The entries of `training` whose models `section` reads."""
+        return list(dict.fromkeys(filter(None, map(self.trainer_of, named_paths(section)))))
+
+    @property
+    def training_order(self) -> list[str]:
+        """The entries of `training`, each after those whose models it reads."""
+        needs = {name: self.trained_for(m.corpus) + self.trained_for(m.settings) for name, m in self.training.items()}
+        try:
+            return list(TopologicalSorter(needs).static_order())
+        except CycleError as error:
+            raise InputError(f"a model cannot be trained from itself: {' -> '.join(error.args[1])}") from error
 
     @property
     def reports(self) -> Path:
@@ -77,6 +82,19 @@ class Profile(Evaluation):
 
     def latency_file(self, system: str) -> Path:
         return self.folder / "timing" / system / "latency.json"
+
+    def ignore_in_git(self) -> None:
+        for ignored in (folder / ".gitignore" for folder in (self.folder, self.models)):
+            if not ignored.exists():
+                store.write(ignored, "*\n")
+
+    def train_sources(self, section: Settings, call: Call) -> None:
+        """Finish the models that `section` reads. DVC cannot be told of an order among the entries of `training`."""
+        for name in [] if os.environ.get(_LAUNCHED) else self.trained_for(section):
+            for command in ("prepare", "train"):
+                words = [command, "--params", str(call.given["params"]), "--name", name]
+                if subprocess.run([sys.executable, "-m", "f5bench", *words]).returncode:
+                    raise InputError(f"training.{name} has to be trained first, and that failed")
 
     def relaunch(self, call: Call) -> None:
         """Replace this process with the launcher, which starts the same command in each of its workers."""
@@ -88,17 +106,10 @@ class Profile(Evaluation):
                 raise InputError(f"the launcher {command[0]!r} cannot be started: {error.strerror}") from error
 
 
-def _check_watched(section: str, depends: Path | None, *sources: str | Path | None) -> None:
-    """DVC sees a change only in what a stage depends on, so a local file outside it would leave stale results."""
-    if depends is None:
-        raise InputError(f"{section} needs `depends`: the file or folder that DVC watches for changes")
-    for source in sources:
-        if (
-            source is not None
-            and Path(source).exists()
-            and not Path(source).resolve().is_relative_to(depends.resolve())
-        ):
-            raise InputError(f"{section} reads {source}, which DVC would not watch: its `depends` must hold it")
+def named_paths(section: Settings) -> list[Path]:
+    """Every value of `section` that could name a file or a folder, whether or not it exists."""
+    values = (one for value in vars(section).values() for one in (value if isinstance(value, tuple) else [value]))
+    return [Path(value) for value in values if value and isinstance(value, str | Path)]
 
 
 def of_call(call: Call) -> Profile | None:
@@ -123,7 +134,7 @@ def chosen(call: Call, names: Collection[str]) -> list[str]:
 def read(path: Path) -> Profile:
     content = store.read_yaml(path)
     if not isinstance(content, dict) or not isinstance(content.get("profile"), dict):
-        raise InputError(f"{path} has no `profile`, such as `profile: *quick`")
+        raise InputError(f"{path} has no `profile`, the key that holds the experiment")
     try:
         return Profile.of(content["profile"])
     except SettingError as error:

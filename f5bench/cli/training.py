@@ -67,6 +67,7 @@ def prepare_command(call: Call) -> None:
             recordings = any(systems.kind_of(spec).reads_recording for spec in pipeline.systems.values())
             return _testset(pipeline.testset, pipeline.folder, recordings=recordings)
         name = profile.chosen(call, pipeline.training)[-1]
+        pipeline.train_sources(pipeline.training[name].corpus, call)
         return _corpus(pipeline.training[name].corpus, pipeline.folder / "corpora" / name)
     if ("kind" in call.given) == ("testset" in call.given):
         raise InputError("give either --testset or --corpus")
@@ -81,8 +82,10 @@ def prepare_command(call: Call) -> None:
 @workers.failing_together()
 def train_command(call: Call) -> None:
     if pipeline := profile.of_call(call):
+        names = profile.chosen(call, pipeline.training_order)
+        for name in names:
+            pipeline.train_sources(pipeline.training[name].settings, call)
         pipeline.relaunch(call)
-        names = profile.chosen(call, pipeline.training)
         jobs = [(pipeline.training[n].settings, pipeline.folder / "corpora" / n, pipeline.models / n) for n in names]
     else:
         jobs = [(call.read(Training), call.read(Train).data, call.read(FolderOption).out)]
