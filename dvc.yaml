@@ -89,6 +89,8 @@ stages:
       - reports/${profile.name}/leaderboard.json: {cache: false}
       - reports/${profile.name}/leaderboard.csv: {cache: false}
       - reports/${profile.name}/leaderboard.tex: {cache: false}
+      - reports/${profile.name}/table.md: {cache: false}
+      - reports/${profile.name}/table.tex: {cache: false}
       - reports/${profile.name}/plots: {cache: false, persist: true}
       - data/${profile.name}/listen.html: {cache: false}
     metrics:
