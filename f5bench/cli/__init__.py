@@ -44,6 +44,8 @@ def _module(command: str) -> ModuleType:
         from f5bench.cli import transcripts as module
     elif command in ("report", "remove", "compare"):
         from f5bench.cli import results as module
+    elif command == "import":
+        from f5bench.cli import importing as module
     elif command in ("prepare", "train"):
         from f5bench.cli import training as module
     elif command in ("info", "export"):

@@ -49,6 +49,21 @@ class Join(Settings):
     folders: Sequence[Path] = setting((), "Join the results of these folders in --out.", repeated=True)
 
 
+class Import(FolderOption, ClaimOption, heading="Import"):
+    files: Sequence[Path] = setting(
+        (), "The per-utterance files of seed-tts-eval, CV3-Eval or F5-TTS's scripts.", repeated=True
+    )
+    name: str | None = setting(
+        None, "The system's name. Without it, the files may be of many systems, named after the files or their folders."
+    )
+    testset: str | None = setting(None, "The test set or list, which gives the speakers and all the rows to expect.")
+    data_root: Path | None = setting(None, "With --testset: the folder that holds its list, as for eval.")
+    lang: str | None = setting(None, "The code of the texts' language, such as en. By default it is identified.")
+    same_judges_as: str | None = setting(
+        None, "State that the files come from the judges of this system in --out, so that they are ranked with it."
+    )
+
+
 class Remove(FolderOption):
     label: str = setting(MISSING, "A system's name on the leaderboard, or one of its rows, such as 'f5_nano nfe 16'.")
 
@@ -132,6 +147,9 @@ COMMANDS = {
     "eval": Command("Synthesise a test set, score it, and write the leaderboard.", (EvalOptions, JsonOption)),
     "doctor": Command("Try all that an evaluation needs, and say what it will cost.", (EvalOptions, ProfileOption)),
     "compare": Command("Give the paired difference between two results.", (Compare, JsonOption), ("a", "b")),
+    "import": Command(
+        "Put the result files of other tools on a leaderboard.", (Import, ReportOptions, JsonOption), ("files",)
+    ),
     "remove": Command("Take a result off a folder's leaderboard.", (Remove,), ("label",)),
     "init": Command("Write the DVC pipeline into a folder.", (Init,), ("folder",)),
     "watch": Command("Record the files that each stage of the pipeline reads, for DVC.", (Watch,)),

@@ -36,11 +36,13 @@ def show(
 
 
 def _join(call: Call, folders: Sequence[Path], out: Path) -> None:
+    from f5bench.results import gathering  # it imports the metrics, which `compare` does not need
+
     options, command = call.read(ReportOptions), shlex.join(["f5bench", *call.words])
-    scored = stored.gather(folders, out)
+    scored = gathering.gather(folders, out)
     with store.locked(out):
         report.check_writable(out)
-        stored.save_gathered(scored, folders, out, command)
+        gathering.save(scored, folders, out, command)
         show(call, scored, report.write_folder(scored, out, command, options))
 
 
@@ -61,6 +63,8 @@ def report_command(call: Call) -> None:
 
 
 def remove_command(call: Call) -> None:
+    from f5bench.results.imported import folder, systems  # they import the metrics, which `compare` does not need
+
     asked = call.read(Remove)
     out, latest = asked.out, stored.load(asked.out)
     with store.locked(out):
@@ -69,6 +73,8 @@ def remove_command(call: Call) -> None:
         check_name("result", asked.label, dict.fromkeys(name for e in entries for name in (e.first.system, e.label)))
         unwanted = [entry for entry in entries if asked.label in (entry.first.system, entry.label)]
         stored.remove([result for entry in unwanted for result in entry.results], out)
+        if any(systems.is_unverified(entry.first) for entry in unwanted):
+            folder.add([], out, None)
         show(call, [], report.write_folder(stored.load(out), out, None))
     log.info("Removed %s. The clips stay in %s", ", ".join(dict.fromkeys(e.label for e in unwanted)), out / "audio")
 

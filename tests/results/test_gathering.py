@@ -11,7 +11,7 @@ import pytest
 
 from f5bench.cli import main
 from f5bench.core import Sampling, store
-from f5bench.results import comparison, stored
+from f5bench.results import comparison, gathering, stored
 from tests.results.made_up import result
 
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format_1" / "out"
@@ -64,7 +64,7 @@ def test_folders_join_into_one_that_works_like_any_other(capsys):
 def test_a_claim_about_fixed_voices_holds_only_if_every_folder_made_it():
     saved("a", replace(result("one", cases=8), fixed_voices=True))
     saved("b", result("two", cases=8))
-    assert not any(one.fixed_voices for one in stored.gather([Path("a"), Path("b")], Path("c")))
+    assert not any(one.fixed_voices for one in gathering.gather([Path("a"), Path("b")], Path("c")))
 
 
 def test_a_released_folder_joins_with_its_clips_and_observations():

@@ -1,6 +1,6 @@
 """Each result has a file under `scores/results/`. `scores/index.json` lists those that were last asked for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -76,6 +76,17 @@ def save(results: Sequence[Result], out: Path, command: str | None) -> None:
     for result in results:
         write(result, out, _name(result))
     write_index(list(map(_name, results)), out, command)
+
+
+def exchange(old: Mapping[str, Result], results: Sequence[Result], out: Path, command: str | None) -> None:
+    """Like `save`, and delete `old`, which is by file name. A result that has not changed is not written again."""
+    new = {_name(result): result for result in results}
+    for name, result in new.items():
+        if old.get(name) != result:
+            write(result, out, name)
+    write_index(list(new), out, command)
+    for name in old.keys() - new.keys():
+        (out / "scores" / name).unlink()
 
 
 def load(out: Path) -> list[Result]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from f5bench.core import store
 from f5bench.results.records import Result
@@ -18,6 +18,14 @@ def _supersedes(newer: Result, older: Result) -> bool:
     has_suffix = newer.system.startswith((f"{older.system} ", f"{older.system}@"))  # from `_distinct_names`
     clips = zip(files.editable_clips(newer), files.editable_clips(older), strict=False)
     return (same_name or has_suffix) and all(old in (None, new) for new, old in clips)
+
+
+def short_names(paths: Sequence[PurePath]) -> list[str]:
+    """The last parts of each path: as few as tell the paths apart."""
+    for count in range(1, max((len(path.parts) for path in paths), default=1) + 1):
+        if len(set(names := [Path(*path.parts[-count:]).as_posix() for path in paths])) == len(set(paths)):
+            break
+    return names
 
 
 def system_digest(result: Result) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from f5bench.core import InputError, store
 from f5bench.results import listening_files
+from f5bench.results.imported import systems
 from f5bench.results.records import Result
 from f5bench.results.stored import files, joining
 
@@ -26,12 +27,9 @@ def _seen_from(out: Path, result: Result, folder: Path) -> Result:
     return replace(result, rows=rows, environment=replace(result.environment, folder=str(out.resolve())))
 
 
-def short_names(paths: Sequence[Path]) -> list[str]:
-    """The last parts of each path: as few as tell the paths apart."""
-    for count in range(1, max(len(path.parts) for path in paths) + 1):
-        if len(set(names := [Path(*path.parts[-count:]).as_posix() for path in paths])) == len(set(paths)):
-            break
-    return names
+def _imported_in(out: Path) -> dict[str, Result]:
+    """They are gathered too, because their cases depend on the other imported results."""
+    return {name: result for name, result in files.every(out).items() if systems.is_unverified(result)}
 
 
 def gather(folders: Sequence[Path], out: Path) -> list[Result]:
@@ -44,9 +42,12 @@ def gather(folders: Sequence[Path], out: Path) -> list[Result]:
         raise InputError(f"{out} is one of the folders to join, which are left unchanged; give another --out")
     found = [
         (name, _seen_from(out, result, path))
-        for name, path in zip(short_names(paths), paths, strict=True)
+        for name, path in zip(joining.short_names(paths), paths, strict=True)
         for result in joining.load_all(path)
     ]
+    sources = {result.identity["files"] for _, result in found if systems.is_unverified(result)}
+    found += [(out.resolve().name, one) for one in _imported_in(out).values() if one.identity["files"] not in sources]
+    found = list(zip([name for name, _ in found], systems.aligned([result for _, result in found]), strict=True))
     origins: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # for each name, the folder of each system
     fixed_voices: dict[str, bool] = {}  # the narrower claim, only where every result asked for it
     for name, result in found:
@@ -61,7 +62,7 @@ def gather(folders: Sequence[Path], out: Path) -> list[Result]:
     return joining.join([], named)
 
 
-def save_gathered(results: Sequence[Result], folders: Sequence[Path], out: Path, command: str | None) -> None:
+def save(results: Sequence[Result], folders: Sequence[Path], out: Path, command: str | None) -> None:
     """Store what `gather` gave, with the listening page's files and the observations that the rows came from."""
     for folder in folders:
         copies = {file: out / file.relative_to(folder) for file in folder.glob(f"{listening_files.PICTURES}/*.jpg")}
@@ -73,4 +74,4 @@ def save_gathered(results: Sequence[Result], folders: Sequence[Path], out: Path,
             if not copy.exists():
                 with store.replacing(copy) as partial:
                     shutil.copyfile(file, partial)
-    files.save(results, out, command)
+    files.exchange(_imported_in(out), results, out, command)
