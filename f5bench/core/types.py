@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -33,6 +34,18 @@ class Case:
     recording: Path | None = None  # of a real person who says `text`
     most_seconds: int = 40  # of prompt and synthesised target together, as upstream's evaluation allows
     published: bool = False  # the text of a published list is scored exactly as the papers' scripts score it
+    sim_reference: Path | None = None  # judges compare the clip with this recording, in place of the prompt
+    fields: Mapping[str, str] = field(default_factory=dict, compare=False)  # the row's extra fields, for `--by`
+
+    @property
+    def reference(self) -> Path | None:
+        """The recording that SIM compares the clip with."""
+        return self.sim_reference or self.prompt_audio
+
+    @property
+    def voice_files(self) -> list[Path]:
+        """Its prompt and its SIM reference, where it has them."""
+        return [path for path in (self.prompt_audio, self.sim_reference) if path]
 
     @property
     def prompt(self) -> Path:
@@ -49,7 +62,7 @@ class TestSet:
     name: str
     language: str
     cases: tuple[Case, ...]
-    prompts: Mapping[Path, str]  # the digest of each prompt's file
+    prompts: Mapping[Path, str]  # the digest of each of the cases' `voice_files`
     complete: bool  # is it the whole of a published or bundled list?
     synthetic: bool = False
     judge_notes: Mapping[str, str] = field(default_factory=dict)  # by metric: how the set's own judge differs from ours
@@ -57,14 +70,15 @@ class TestSet:
     def subset(self, ids: Collection[str]) -> TestSet:
         """Only the cases that have these ids, in the list's own order."""
         cases = tuple(case for case in self.cases if case.id in ids)
-        prompts = {case.prompt: self.prompts[case.prompt] for case in cases if case.prompt_audio}
+        prompts = {path: self.prompts[path] for case in cases for path in case.voice_files}
         return replace(self, cases=cases, prompts=prompts, complete=self.complete and cases == self.cases)
 
     @functools.cached_property
     def digest(self) -> str:
-        """Of the cases' ids, texts and prompt audio."""
+        """Of the cases' ids, texts, prompt audio and SIM references."""
         rows = [(c.id, c.text, c.prompt_text, c.prompt_audio and self.prompts[c.prompt_audio]) for c in self.cases]
-        return fingerprint(rows)
+        references = [(c.id, self.prompts[c.sim_reference]) for c in self.cases if c.sim_reference]
+        return fingerprint(rows, references) if references else fingerprint(rows)
 
 
 @dataclass(frozen=True)
@@ -121,7 +135,7 @@ class Metric(Protocol):
         """One observation for each audio file."""
 
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Mapping[str, object]:
-        """A case's scores, with a number under `name`, from the observations of its clip and its prompt."""
+        """A case's scores, with a number under `name`, from the observations of its clip and `case.reference`."""
 
 
 @dataclass(frozen=True)
@@ -152,6 +166,11 @@ class SystemFacts:
     predicts_durations: bool = False
     note: str | None = None  # a sentence for the leaderboard, which follows the system's name
     published: str | None = None  # its name in the table of published figures, if it is that very system
+
+
+def field_name(name: str) -> str:
+    """The one spelling of an extra field's name, which is that of a table's header: "Noise Level" is noise_level."""
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
 def fingerprint(*parts: object) -> str:

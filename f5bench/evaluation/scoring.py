@@ -11,7 +11,7 @@ from statistics import median
 
 from tqdm import tqdm
 
-from f5bench.core import Case, InputError, TestSet, download, refuse, store, workers
+from f5bench.core import Case, InputError, TestSet, audio, download, refuse, store, workers
 from f5bench.evaluation import keys, migrations
 from f5bench.evaluation.clips import Clip, was_copy_of_prompt
 from f5bench.evaluation.synthesis import COPY_OF_PROMPT, Run
@@ -44,7 +44,7 @@ class Scorer:
         self, testset: TestSet, metrics: Sequence[BaseMetric], folder: Path, *, fixed_voices: bool = False
     ) -> None:
         self.testset, self.metrics, self.folder, self.fixed_voices = testset, metrics, folder, fixed_voices
-        if unprompted := [case.id for case in testset.cases if case.prompt_audio is None]:
+        if unprompted := [case.id for case in testset.cases if case.reference is None]:
             for metric in (metric for metric in metrics if metric.needs_prompt):
                 refuse(f"{metric.name} needs a prompt, unlike --metrics wer, and these cases have none", unprompted)
 
@@ -56,12 +56,34 @@ class Scorer:
         return " ".join(filter(None, [metric.note, self.testset.judge_notes.get(metric.name)])) or None
 
     @functools.cached_property
+    def _references(self) -> dict[str, Path]:
+        """By digest, the recordings that judges compare clips with."""
+        return {self.testset.prompts[case.reference]: case.reference for case in self.testset.cases if case.reference}
+
+    @functools.cached_property
+    def _empty_rows(self) -> dict[str, Row]:
+        """By id, what a row says about its case."""
+        duration = functools.cache(audio.duration)
+        return {
+            case.id: Row(
+                case.id,
+                case.speaker,
+                case.text.strip(),
+                case.published,
+                prompt_seconds=duration(case.prompt_audio) if case.prompt_audio else None,
+                reference_digest=self.testset.prompts[case.reference] if case.reference else None,
+                fields=dict(case.fields),
+            )
+            for case in self.testset.cases
+        }
+
+    @functools.cached_property
     def _rules(self) -> str:
-        """A fingerprint of the code, libraries and speaker labels that turn observations into results."""
+        """A fingerprint of the code, libraries and labels that turn observations into results."""
         return store.fingerprint(
             store.code_digest("evaluation/scoring.py", "metrics/**/*.py", "results/summaries.py", "stats/*.py"),
             _versions(_DERIVING),
-            [(case.speaker, case.published) for case in self.testset.cases],
+            [(case.speaker, case.published, dict(case.fields)) for case in self.testset.cases],
         )
 
     @functools.cached_property
@@ -76,7 +98,7 @@ class Scorer:
         """About how many clips `metric` will have to judge once `runs` are complete."""
         records = self._observed[metric.name]
         known = {clip.digest for run in runs for clip in run.clips.values()}
-        known |= set(self.testset.prompts.values() if metric.needs_prompt else ())
+        known |= set(self._references if metric.needs_prompt else ())
         return sum(digest not in records for digest in known) + sum(len(b) for run in runs for b in run.pending)
 
     def score(self, runs: Sequence[Run]) -> list[Result]:
@@ -84,10 +106,9 @@ class Scorer:
         for run in runs:
             run.check(run.failures())
         files = {clip.digest: clip.file for run in runs for clip in run.clips.values()}
-        prompts = {digest: path for path, digest in self.testset.prompts.items()}
-        may_fail = files.keys() - prompts.keys() if all(run.allow_missing for run in runs) else set()
+        may_fail = files.keys() - self._references.keys() if all(run.allow_missing for run in runs) else set()
         for metric in self.metrics:
-            needed = files | prompts if metric.needs_prompt else files
+            needed = files | self._references if metric.needs_prompt else files
             self._observed[metric.name] = self._observe(metric, needed, may_fail)
             metric.release()
         listening_files.save(self.testset, files, self.folder)
@@ -142,7 +163,7 @@ class Scorer:
         seconds, times = sum(clip.seconds for clip in clips.values()), [clip.elapsed for clip in clips.values()]
         rtf = sum(filter(None, times)) / seconds if seconds and None not in times else None
         testset, waits = self.testset, [clip.first_audio for clip in clips.values() if clip.first_audio is not None]
-        rows = [_row(case, clips.get(case.id), failures.get(case.id)) for case in testset.cases]
+        rows = [self._row(case, clips.get(case.id), failures.get(case.id)) for case in testset.cases]
         unscored = Result(
             system=run.system.name,
             identity=run.system.identity,
@@ -170,7 +191,7 @@ class Scorer:
     def _basis(self, clips: Mapping[str, Clip], failures: Mapping[str, str]) -> str:
         """`_rules`, followed by a fingerprint of the clips and their observations."""
         judged = [self._key(clip.digest) for clip in clips.values()]
-        with_prompts = [*judged, *self.testset.prompts.values()]
+        with_prompts = [*judged, *self._references]
         checksums = [
             list(map(self._observed[metric.name].checksum, with_prompts if metric.needs_prompt else judged))
             for metric in self.metrics
@@ -191,14 +212,24 @@ class Scorer:
                 unscored = replace(result, judges=self._judges, rows=rows, environment=environment)
                 stored.write(self._scored(unscored), self.folder, name)
 
+    def _row(self, case: Case, clip: Clip | None, failure: str | None) -> Row:
+        """A case's row, without scores."""
+        if clip is None:
+            return self._empty_rows[case.id]._replace(failure=failure)
+        return self._empty_rows[case.id]._replace(
+            audio=str(clip.file), digest=clip.digest, seconds=clip.seconds, rate=clip.rate, silent=clip.silent
+        )
+
     def _refreshed_row(self, case: Case, row: Row, result: Result) -> Row:
         if row.digest is None:
-            return _row(case, None, row.failure)
+            return self._row(case, None, row.failure)
         if result.facts.reference is None and was_copy_of_prompt(Path(str(row.audio)), row.digest, case):
-            return _row(case, None, COPY_OF_PROMPT)
+            return self._row(case, None, COPY_OF_PROMPT)
         if not self._is_judged(row.digest):
-            return _row(case, None, _NOT_JUDGED)
-        return row._replace(speaker=case.speaker, published=case.published)
+            return self._row(case, None, _NOT_JUDGED)
+        return self._empty_rows[case.id]._replace(
+            audio=row.audio, digest=row.digest, seconds=row.seconds, rate=row.rate, silent=row.silent
+        )
 
     def _scored(self, result: Result) -> Result:
         rows = self._rows(result.rows)
@@ -208,25 +239,23 @@ class Scorer:
     def _rows(self, unscored: Sequence[Row]) -> list[Row]:
         """The same rows with the scores of every metric."""
         rows, of_prompt = [], functools.lru_cache(_PROMPTS_KEPT)(store.Records.__getitem__)
+        voices = dict.fromkeys((row.speaker, str(row.reference_digest)) for row in unscored)
+        baselines = {
+            metric.name: metric.baseline((name, of_prompt(self._observed[metric.name], key)) for name, key in voices)
+            for metric in self.metrics
+        }
         for case, row in zip(self.testset.cases, unscored, strict=True):
             scores: dict[str, object] = {}
             for metric in self.metrics:
                 records = self._observed[metric.name]
                 if row.digest:
-                    prompt = of_prompt(records, self.testset.prompts[case.prompt]) if metric.needs_prompt else None
-                    new = metric.score(case, records[self._key(row.digest)], prompt)
+                    clip = records[self._key(row.digest)]
+                    prompt = of_prompt(records, row.reference_digest) if metric.needs_prompt else None
+                    new = {**metric.score(case, clip, prompt), **baselines[metric.name](case, clip)}
                 else:
-                    new = metric.score_missing(case)
+                    new = dict(metric.score_missing(case))
                 if taken := new.keys() & (scores.keys() | UTTERANCE_COLUMNS):
                     raise InputError(f"the metric {metric.name} gives a value named {min(taken)}, which is taken")
                 scores |= new
             rows.append(row._replace(scores=scores))
         return rows
-
-
-def _row(case: Case, clip: Clip | None, failure: str | None) -> Row:
-    """A case's row, without scores."""
-    about = case.id, case.speaker, case.text.strip(), case.published
-    if clip is None:
-        return Row(*about, failure=failure)
-    return Row(*about, str(clip.file), clip.digest, clip.seconds, clip.rate, clip.silent)

@@ -1,9 +1,11 @@
-"""Speaker similarity (SIM): the cosine between the speaker embeddings of a clip and of its prompt."""
+"""Speaker similarity (SIM): the cosine between the speaker embeddings of a clip and of its reference."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from f5bench.core import Case, Json, check_name, download, store
 from f5bench.core.settings.judges import JudgeOptions
@@ -12,6 +14,11 @@ from f5bench.metrics.runner import Network, NetworkMetric
 
 NOTES = {"ecapa_nano": "ecapa_nano is a small bundled judge. Its SIM is not comparable with the SIM in papers."}
 _PUBLISHED = ("wavlm_ecapa", "speechbrain_ecapa")  # the first is the default
+
+
+def _direction(observation: Json) -> NDArray[np.float64]:
+    embedding = np.array(observation["embedding"], dtype=float)
+    return embedding / max(float(np.linalg.norm(embedding)), 1e-12)
 
 
 class SpeakerSimilarity(NetworkMetric):
@@ -49,3 +56,16 @@ class SpeakerSimilarity(NetworkMetric):
         assert prompt is not None
         one, other = np.array(clip["embedding"]), np.array(prompt["embedding"])
         return {"sim": float(one @ other / max(float(np.linalg.norm(one) * np.linalg.norm(other)), 1e-12))}
+
+    def baseline(self, references: Iterable[tuple[str, Json]]) -> Callable[[Case, Json], Json]:
+        """`sim_other` is a clip's mean SIM with the other speakers' references. Each of those speakers counts once."""
+        sums: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(1))
+        counts: Counter[str] = Counter()
+        for speaker, observation in references:
+            sums[speaker] = sums[speaker] + _direction(observation)
+            counts[speaker] += 1
+        if len(counts) < 2:
+            return super().baseline(())
+        means = {speaker: sums[speaker] / count for speaker, count in counts.items()}
+        total, others = np.sum(list(means.values()), 0), len(means) - 1
+        return lambda case, clip: {"sim_other": float(_direction(clip) @ (total - means[case.speaker]) / others)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from f5bench.core import InputError, Json, refuse, store
 from f5bench.core.settings.report import ReportOptions
 from f5bench.report import exports, listening, markdown, paper, plots
-from f5bench.results import leaderboard, stored
+from f5bench.results import breakdown, leaderboard, stored
 from f5bench.results.records import Latency, Result
 
 _FILES = ("leaderboard.md", "leaderboard.json", "leaderboard.csv", "leaderboard.tex", "metrics.json", "utterances.csv")
@@ -24,7 +24,8 @@ def write(
 ) -> list[leaderboard.Board]:
     """Write the leaderboards and plots to `folder`, and the reports of single clips to `out`, where the clips are."""
     options = options or ReportOptions()
-    boards = leaderboard.boards(scored, times)
+    breakdown.check_results(options.by, scored)
+    boards = leaderboard.boards(scored, times, options.by)
     pictures = plots.draw(boards, folder)
     store.write(folder / "leaderboard.md", markdown.render(boards, pictures, command))
     store.write_json(folder / "leaderboard.json", {"rows": stored.table(scored, times)})
@@ -60,6 +61,7 @@ def write_folder(
     """Write the reports of every result in `out` that has the cases and judges of any of `latest`."""
     check_writable(out)
     scored, note = stored.on_the_board(latest, out), out / "scores" / "reports.json"
+    breakdown.check_results(options.by if options else (), scored)
     store.write_json(note, {"digests": None})  # if the command is killed now, all of the files count as ours
     boards = []
     if scored:

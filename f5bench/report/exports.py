@@ -39,6 +39,10 @@ def _dvc_metrics(entry: Entry, board: Board) -> tuple[str, dict[str, float]]:
 
 def write_tables(boards: Sequence[Board], folder: Path) -> None:
     write_csv(folder / "leaderboard.csv", [line for board in boards for line in board.table()])
+    if groups := [line for board in boards for line in board.breakdown_table()]:
+        write_csv(folder / "breakdown.csv", groups)
+    else:
+        (folder / "breakdown.csv").unlink(missing_ok=True)  # it would describe earlier results
     store.write(folder / "leaderboard.tex", "\n\n".join([latex.PREAMBLE, *map(latex.leaderboard, boards)]) + "\n")
     metrics = {board.name: dict(_dvc_metrics(entry, board) for entry in board.entries) for board in boards}
     store.write(folder / "metrics.json", json.dumps(metrics, ensure_ascii=False, indent=1) + "\n")

@@ -59,6 +59,9 @@ def _section(board: Board, pictures: dict[str, str]) -> list[str]:
             "error rate is over 50%."
         )
         parts += ["## Errors", _table(errors), meaning]
+    for breakdown in board.breakdowns:
+        cells, remarks = tables.breakdown(board, breakdown)
+        parts += [f"## By {escape(breakdown.by)}", _table(cells), _bullets(remarks)]
     if verdicts := [f"{system}: {_verdict(verdict)}" for system, verdict in cheapest.verdicts(board).items()]:
         parts += ["## Cheapest setting", escape(_cheapest_rule(board)), _bullets(verdicts)]
     if pictures:

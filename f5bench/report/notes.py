@@ -105,6 +105,8 @@ def _about_the_method(board: Board) -> Iterator[str]:
         yield f"Scores are means over utterances, with 95% intervals. {about}"
     if any(len(entry.results) > 1 for entry in entries):
         yield "A row's seeds are averaged, so more seeds do not count as more utterances."
+    if any(entry.sim_other is not None for entry in entries):
+        yield "Other speakers is the SIM of each clip with the other speakers' references: what a wrong voice scores."
     if any(entry.ranks for entry in entries):
         yield (
             "A rank is one more than the number of rows that are better by a paired test (5%, with Holm's correction "

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from f5bench.results import published
+from f5bench.results.breakdown import Breakdown
 from f5bench.results.leaderboard import AXES, Board, Entry
 from f5bench.results.records import Interval, Latency
 
 Table = list[list[str]]
 
+_MOST_GROUPS = 20
 _ALWAYS_SHOWN = ("nfe", "sway")
 _WER_DETAILS = {
     "wer_pooled": "Pooled %",
@@ -66,6 +68,9 @@ def main(board: Board) -> Table:
         scores = [interval(entry.summary.intervals[metric], judge.spec.digits) for entry in entries]
         columns.append((f"{judge.title} ({judge.name})", scores))
         columns.append(("Rank", [plain(entry.ranks.get(metric)) for entry in entries]))
+        if metric == "sim":
+            others = ["" if entry.sim_other is None else f"{entry.sim_other:.3f}" for entry in entries]
+            columns.append(("Other speakers", others))
     columns.append(("Throughput RTF", [plain(entry.summary.rtf) for entry in entries]))
     columns.append(("Latency RTF", [plain(entry.latency_rtf) for entry in entries]))
     columns.append(("First audio s", [plain(entry.first.first_audio_seconds) for entry in entries]))
@@ -82,6 +87,32 @@ def errors(board: Board) -> Table:
         for name, title in _WER_DETAILS.items()
     ]
     return _table(board, [*columns, ("Missing", [plain(entry.missing or None) for entry in board.entries])])
+
+
+def breakdown(board: Board, parts: Breakdown) -> tuple[Table, list[str]]:
+    """A line for each group and entry, and the notes on them. Of many groups, only the worst are shown."""
+    judges, groups, remarks = board.first.judges, parts.groups, []
+    if len(groups) > _MOST_GROUPS:
+        metric, judge = next(iter(judges.items()))
+        counted = [at for at, entry in enumerate(board.entries) if not entry.is_reference] or range(len(board.entries))
+        groups = sorted(groups, key=lambda one: -judge.sign * sum(one.intervals[at][metric].mean for at in counted))
+        groups = groups[:_MOST_GROUPS]
+        remarks.append(
+            f"These are the {_MOST_GROUPS} of {len(parts.groups)} groups with the worst {judge.title}, and "
+            "breakdown.csv has them all. A small group can be among the worst by chance."
+        )
+    lines = [[parts.by, "System", "Utterances", "Speakers", *(judge.title for judge in judges.values()), "Missing"]]
+    for group in groups:
+        for entry, found in zip(board.entries, group.intervals, strict=True):
+            scores = [interval(found[metric], judge.spec.digits) for metric, judge in judges.items()]
+            counts = len(group.places), group.speakers
+            lines.append([group.label, entry.label, *map(str, counts), *scores, str(entry.missing_in(group.places))])
+    claim = "new speakers like its own" if board.resampled == "speakers" else "its own voices only"
+    remarks.append(
+        f"Each group has its own 95% intervals, which are about {claim}. With one speaker they are only about that "
+        "voice, and one utterance gives none."
+    )
+    return lines, remarks
 
 
 def beside_published(board: Board) -> Table:

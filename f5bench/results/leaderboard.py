@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from f5bench.core import Sampling
+from f5bench.core.types import field_name
 from f5bench.results import summaries
+from f5bench.results.breakdown import Breakdown, break_down
 from f5bench.results.records import Columns, Judge, Latency, Result, Summary
 from f5bench.results.stored import tables
 from f5bench.stats import paired
@@ -48,6 +50,15 @@ class Entry:
     def missing(self) -> int:
         return self.summary.expected - self.summary.scored
 
+    @property
+    def sim_other(self) -> float | None:
+        """The mean SIM of its clips with other speakers' references, which shows what a wrong voice scores."""
+        scores = [row.scores["sim_other"] for one in self.results for row in one.rows if "sim_other" in row.scores]
+        return fmean(scores) if scores else None
+
+    def missing_in(self, places: Sequence[int]) -> int:
+        return sum(result.rows[at].audio is None for result in self.results for at in places)
+
     def axis(self, name: str) -> str:
         """The value of one of `AXES` as text. It is empty for a system that has no sampler."""
         return _axis(self.first.sampling, name)
@@ -73,6 +84,7 @@ class Board:
     estimates: dict[str, Estimates]  # for each metric, a statistic for each entry
     speakers: int
     times: Sequence[Latency]
+    breakdowns: Sequence[Breakdown] = ()
 
     @property
     def first(self) -> Result:
@@ -86,6 +98,19 @@ class Board:
     def resampled(self) -> str:
         return self.entries[0].summary.resampled
 
+    def breakdown_table(self) -> list[Columns]:
+        """One line for each group and entry, as in breakdown.csv."""
+        lines = []
+        for by, group in ((one.by, group) for one in self.breakdowns for group in one.groups):
+            for entry, intervals in zip(self.entries, group.intervals, strict=True):
+                line: Columns = {"testset": self.name, "by": by, "group": group.label, "label": entry.label}
+                line |= {"utterances": len(group.places), "speakers": group.speakers, "resampled": group.resampled}
+                line["missing"] = entry.missing_in(group.places)
+                for metric, (mean, low, high) in intervals.items():
+                    line |= {metric: mean, f"{metric}_low": low, f"{metric}_high": high}
+                lines.append(line)
+        return lines
+
     def table(self) -> list[Columns]:
         """One line for each entry, as in leaderboard.csv."""
         lines = tables.table([replace(entry.first, summary=entry.summary) for entry in self.entries], self.times)
@@ -95,12 +120,19 @@ class Board:
                 line["latency_rtf"] = entry.latency_rtf
             line["seeds"] = len(entry.results) if entry.first.sampling else None
             line |= {f"{metric}_rank": rank for metric, rank in entry.ranks.items()}
+            if entry.sim_other is not None:
+                line["sim_other"] = entry.sim_other
             line["language"] = entry.first.testset.language
         return [{"label": entry.label} | line for entry, line in zip(self.entries, lines, strict=True)]
 
 
-def boards(scored: Sequence[Result], times: Sequence[Latency] = ()) -> list[Board]:
-    """One leaderboard for each test set and choice of judges in `scored`. `times` add the latency RTF."""
+def boards(scored: Sequence[Result], times: Sequence[Latency] = (), by: Sequence[str] = ()) -> list[Board]:
+    """One leaderboard for each test set and choice of judges in `scored`.
+
+    Args:
+        times: they add the latency RTF.
+        by: each leaderboard is broken down by those of these fields that its cases have.
+    """
     grouped: dict[object, dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in scored:
         setting = result.system, result.sampling and replace(result.sampling, seed=0)
@@ -108,7 +140,7 @@ def boards(scored: Sequence[Result], times: Sequence[Latency] = ()) -> list[Boar
     entries = [[_entry(seeds, times) for seeds in group.values()] for group in grouped.values()]
     names = [group[0].first.testset.name for group in entries]
     return [
-        _board(name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})", group, times)
+        _board(name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})", group, times, by)
         for at, (name, group) in enumerate(zip(names, entries, strict=True))
     ]
 
@@ -132,7 +164,7 @@ def _order(entry: Entry, judges: dict[str, Judge]) -> tuple[float, ...]:
     return 1, *(judge.sign * entry.summary.intervals[metric].mean for metric, judge in judges.items())
 
 
-def _board(name: str, entries: list[Entry], times: Sequence[Latency]) -> Board:
+def _board(name: str, entries: list[Entry], times: Sequence[Latency], by: Sequence[str]) -> Board:
     results, judges = [result for entry in entries for result in entry.results], entries[0].first.judges
     speakers = summaries.speaker_labels(*(result.rows for result in results))
     if not judges:
@@ -155,4 +187,6 @@ def _board(name: str, entries: list[Entry], times: Sequence[Latency]) -> Board:
             ranks = paired.ranks(estimates[metric][ranked], higher_is_better=judge.spec.higher_is_better)
             for at, rank in zip(ranked, ranks, strict=True):
                 entries[at].ranks[metric] = rank
-    return Board(name, entries, estimates, len(set(speakers)), times)
+    scores = [{metric: entry.statistics[metric] for metric in judges} for entry in entries]
+    parts = (break_down(one, results, scores, fixed_voices=fixed_voices) for one in dict.fromkeys(map(field_name, by)))
+    return Board(name, entries, estimates, len(set(speakers)), times, list(filter(None, parts)))

@@ -9,6 +9,7 @@ from f5bench.core.settings.evaluation import Timing
 from f5bench.core.types import MetricSpec, SystemFacts
 
 Columns = dict[str, Any]  # one line of a flat table, as `--json`, a CSV file or a data frame shows it
+_FIELD = "list."  # starts the name of a column that holds an extra field of the list
 
 
 @dataclass(frozen=True)
@@ -53,20 +54,25 @@ class Row(NamedTuple):
     silent: bool = False
     failure: str | None = None  # why the case failed
     scores: Columns = {}  # noqa: RUF012  # all that its metrics gave, such as "wer", "transcript" and "sim"
+    prompt_seconds: float | None = None
+    reference_digest: str | None = None  # of the recording that SIM compares the clip with
+    fields: dict[str, str] = {}  # noqa: RUF012  # the extra fields of its row in the list
 
     def columns(self) -> Columns:
-        columns = dict(zip(ROW_COLUMNS, self, strict=False))
+        columns = {name: getattr(self, name) for name in ROW_COLUMNS}
         if self.failure is None:
             del columns["failure"]
-        return columns | self.scores
+        return columns | self.scores | {_FIELD + name: value for name, value in self.fields.items()}
 
     @classmethod
     def from_columns(cls, columns: Columns) -> Self:
         scores = dict(columns)
-        return cls._make([*[scores.pop(name, None) for name in ROW_COLUMNS], scores])
+        own = {name: scores.pop(name, None) for name in ROW_COLUMNS}
+        extra = {name.removeprefix(_FIELD): scores.pop(name) for name in columns if name.startswith(_FIELD)}
+        return cls(**own, scores=scores, fields=extra)
 
 
-ROW_COLUMNS = Row._fields[:-1]
+ROW_COLUMNS = tuple(name for name in Row._fields if name not in ("scores", "fields"))
 
 
 class Interval(NamedTuple):
@@ -127,6 +133,11 @@ class Result:
             metric: judge.identity | {"judge": judge.name, "higher_is_better": judge.spec.higher_is_better}
             for metric, judge in self.judges.items()
         }
+
+    def has_same_targets(self, other: "Result") -> bool:
+        """Do its ids, texts and SIM references agree with those of `other`, whatever the prompts are?"""
+        ours, theirs = ([(row.id, row.text, row.reference_digest) for row in one.rows] for one in (self, other))
+        return ours == theirs and all(row.reference_digest for row in self.rows)
 
     @cached_property
     def board_key(self) -> str:

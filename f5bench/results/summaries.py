@@ -67,9 +67,13 @@ def sampling_unit(speakers: Sequence[str], *, fixed_voices: bool) -> str:
     return "utterances" if fixed_voices or len(set(speakers)) == 1 else "speakers"
 
 
+def as_intervals(estimates: Estimates) -> list[Interval]:
+    parts = zip(estimates.means.tolist(), estimates.intervals(), strict=True)
+    return [Interval(mean, *ends) if ends else Interval(mean, None, None) for mean, ends in parts]
+
+
 def intervals(names: Iterable[str], estimates: Estimates) -> dict[str, Interval]:
-    parts = zip(names, estimates.means.tolist(), estimates.intervals(), strict=True)
-    return {name: Interval(mean, *ends) if ends else Interval(mean, None, None) for name, mean, ends in parts}
+    return dict(zip(names, as_intervals(estimates), strict=True))
 
 
 def summarise(

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from f5bench.core import Case, InputError, check_name, delimited, refuse, store
 from f5bench.core.delimited import Row
+from f5bench.core.types import field_name
 
 MAX_ROWS = 200_000
 MAX_CHARACTERS = 5000  # in one text
 _MAX_ID_BYTES = 200
-_FIELDS = ("id", "text", "prompt_audio", "prompt_text", "speaker", "recording")
+_FIELDS = ("id", "text", "prompt_audio", "prompt_text", "speaker", "recording", "sim_reference")
 _SEEDTTS_COLUMNS = {  # by the number of cells in a row
     2: ("id", "text"),
     3: ("id", "text", "prompt_audio"),
@@ -88,6 +89,8 @@ def _difference(case: Case, first: Case, *, by_position: bool) -> str | None:
     """How a row's form differs from the first row's. A row that lost a cell could look like a shorter form."""
     if (case.prompt_audio is None) != (first.prompt_audio is None):
         return "prompt audio" if case.prompt_audio else "no prompt audio"
+    if (case.reference is None) != (first.reference is None):
+        return "a SIM reference" if case.reference else "no SIM reference"
     if by_position and (case.prompt_text is None) != (first.prompt_text is None):
         return "both texts" if case.prompt_text else "only one text"
     return None
@@ -102,7 +105,7 @@ def _with_speakers(cases: Iterable[Case], root: Path) -> list[Case]:
         return names.setdefault(os.path.realpath(prompt), name) if prompt and prompt == _path(root, name) else name
 
     return [
-        case if (name := speaker(case.speaker, case.prompt_audio)) == case.speaker else replace(case, speaker=name)
+        case if (name := speaker(case.speaker, case.reference)) == case.speaker else replace(case, speaker=name)
         for case in cases
     ]
 
@@ -156,21 +159,24 @@ def _from_seedtts(cells: list[str], root: Path) -> Case:
 
 
 @functools.lru_cache
-def _is_field(name: str) -> bool:
-    """Unknown fields are ignored, but a likely misspelling of a known field is an error."""
-    if difflib.get_close_matches(name, _FIELDS):
-        check_name("field", name, _FIELDS)
-    return name in _FIELDS
+def _check_spelling(names: tuple[str, ...]) -> None:
+    """An extra field is refused if its name is nearest to that of a known field which the row lacks."""
+    for name in names:
+        known = _FIELDS if name.lower().startswith("sim") else _FIELDS[:-1]  # "reference" is a common extra field
+        if any(nearest not in names for nearest in difflib.get_close_matches(name, known, n=1)):
+            check_name("field", name, _FIELDS)
 
 
 def _columns(header: Row) -> list[str]:
+    """An extra column whose name is repeated gets no name, because `--by` could not tell which is meant."""
     names = _without_empty_tail(header.cells)
-    for name in names:
-        if _is_field(name) and names.count(name) > 1:
+    _check_spelling(tuple(names))
+    for name in _FIELDS:
+        if names.count(name) > 1:
             raise InputError(f"line {header.line}: the header names {name} twice")
     if missing := [name for name in _FIELDS[:2] if name not in names]:
         raise InputError(f"line {header.line}: the header names no {missing[0]} column")
-    return names
+    return [name if names.count(name) == 1 else "" for name in names]
 
 
 def _from_columns(names: Sequence[str], cells: list[str], root: Path) -> Case:
@@ -181,9 +187,11 @@ def _from_columns(names: Sequence[str], cells: list[str], root: Path) -> Case:
 
 
 def _from_json(cells: list[str], root: Path) -> Case:
-    given = {}
-    for key, value in store.json_row(cells[0]).items():
-        if not _is_field(key):
+    given, row = {}, store.json_row(cells[0])
+    _check_spelling(tuple(row))
+    for key, value in row.items():
+        if key not in _FIELDS:
+            given[_printable(key)] = _printable(_extra_value(value))
             continue
         # A float loses its spelling (1.50 is read as 1.5), and NaN stands for a missing value.
         is_lossy = isinstance(value, float) and (key.endswith("text") or not math.isfinite(value))
@@ -192,6 +200,18 @@ def _from_json(cells: list[str], root: Path) -> Case:
         given[key] = "" if value is None else str(value).strip()
         check_no_surrogate(key, given[key])
     return _from_fields(given, root)
+
+
+def _extra_value(value: object) -> str:
+    """Only a text, a number, true or false can name a group of cases."""
+    if isinstance(value, str):
+        return value.strip()
+    is_plain = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return json.dumps(value) if is_plain else ""
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def check_no_surrogate(name: str, text: str) -> None:
@@ -208,11 +228,14 @@ def _from_fields(given: Mapping[str, str], root: Path) -> Case:
         raise InputError(f"the id {name[:40]!r} must be a file name: 1 to {_MAX_ID_BYTES} bytes, with no slash")
     if re.fullmatch(r"(?i)\S+\.(wav|flac|mp3|m4a|ogg|opus)", text):
         raise InputError(f"the file name {text[:80]!r} stands where the text to say goes")
-    prompt, recording = (_path(root, given[key]) if given.get(key) else None for key in ("prompt_audio", "recording"))
+    paths = ("prompt_audio", "recording", "sim_reference")
+    prompt, recording, reference = (_path(root, given[key]) if given.get(key) else None for key in paths)
     if recording and not _if_present(recording):
         raise InputError(f"{given['recording'][:80]!r} stands where the recording's path goes, but is not in {root}")
-    speaker = given.get("speaker") or given.get("prompt_audio") or name
-    return Case(name, text, prompt, given.get("prompt_text") or None, speaker, recording)
+    speaker = given.get("speaker") or given.get("sim_reference") or given.get("prompt_audio") or name
+    extra = {field_name(key): value for key, value in given.items() if key and value and key not in _FIELDS}
+    prompt_text = given.get("prompt_text") or None
+    return Case(name, text, prompt, prompt_text, speaker, recording, sim_reference=reference, fields=extra)
 
 
 def _checked(case: Case, published: bool) -> Case:

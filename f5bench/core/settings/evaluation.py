@@ -5,6 +5,7 @@ from dataclasses import MISSING, field, replace
 from math import inf
 from pathlib import Path
 
+from f5bench.core.errors import InputError
 from f5bench.core.settings.base import DEPENDS, Settings, StrPath, setting
 from f5bench.core.settings.judges import JudgeOptions, Judges
 from f5bench.core.settings.model import DeviceOption, ModelOptions, ModelsOption
@@ -17,6 +18,9 @@ class CaseOptions(Settings, heading="Test set"):
     also: Sequence[str] = setting((), "Another test set, with a leaderboard of its own.", repeated=True)
     data_root: StrPath | None = setting(
         None, "The folder that holds a named test set, or that the paths in a list start from."
+    )
+    data_root_of: Sequence[str] = setting(
+        (), "One test set's own data root, written as TESTSET=FOLDER. The others use --data-root.", repeated=True
     )
     lang: str | None = setting(None, "The code of the texts' language, such as en or zh. By default it is identified.")
     limit: int | None = setting(None, "Use only this many cases, from the start of the list.", limits=(1, inf))
@@ -33,13 +37,35 @@ class TestSetSpec(CaseOptions, kw_only=False):
     name: str = setting(MISSING, "The name of a test set, or the path of a list.")
     depends: Path | None = setting(None, DEPENDS)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._own_roots()
+
+    def _own_roots(self) -> dict[str, str]:
+        """A list's path may hold an equals sign itself, so the names are matched whole."""
+        names, roots = sorted(dict.fromkeys([self.name, *self.also]), key=len, reverse=True), {}
+        for pair in self.data_root_of:
+            name = next((name for name in names if pair.startswith(f"{name}=") and pair != f"{name}="), None)
+            if name is None:
+                raise InputError(f"write {pair!r} as TESTSET=FOLDER, where TESTSET is one of {', '.join(names)}")
+            if name in roots:
+                raise InputError(f"{name} is given two data roots")
+            roots[name] = str(Path(pair.removeprefix(f"{name}=")).expanduser())  # a shell may leave this ~ alone
+        return roots
+
     @property
     def root(self) -> Path | None:
-        return None if self.data_root is None else Path(self.data_root)
+        root = self._own_roots().get(self.name, self.data_root)
+        return None if root is None else Path(root)
 
     @property
     def each(self) -> list["TestSetSpec"]:
-        return [replace(self, name=name, also=()) for name in dict.fromkeys([self.name, *self.also])]
+        """One for each test set, with the data root that applies to it."""
+        roots = self._own_roots()
+        return [
+            replace(self, name=name, also=(), data_root=roots.get(name, self.data_root), data_root_of=())
+            for name in dict.fromkeys([self.name, *self.also])
+        ]
 
 
 class Evaluation(DeviceOption):
