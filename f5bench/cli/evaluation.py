@@ -73,7 +73,7 @@ def score_command(call: Call) -> None:
     with _as_a_worker(call) as evaluation:
         scored = steps.score(evaluation, _as_eval(evaluation, call))
     is_shown = not (call.wants_json or isinstance(evaluation, Profile))  # in the pipeline, the report shows them
-    show(call, scored, leaderboard.boards(scored) if is_shown else [])
+    show(call, scored, leaderboard.boards(scored, by=evaluation.report.by) if is_shown else [])
 
 
 def rtf_command(call: Call) -> None:

@@ -14,7 +14,7 @@ from f5bench.cli.parsing import Call
 from f5bench.core import InputError, check_name, store, workers
 from f5bench.core.settings.report import ReportOptions
 from f5bench.report import notes, tables
-from f5bench.results import comparison, leaderboard, stored
+from f5bench.results import breakdown, comparison, leaderboard, stored
 from f5bench.results.records import Interval, Latency, Result
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,8 @@ def show(
             print_table(tables.main(board), notes.caveats(board))
             if beside := tables.beside_published(board):
                 print_table(beside)
+            for parts in board.breakdowns:
+                print_table(*tables.breakdown(board, parts))
 
 
 def _join(call: Call, folders: Sequence[Path], out: Path) -> None:
@@ -40,6 +42,7 @@ def _join(call: Call, folders: Sequence[Path], out: Path) -> None:
 
     options, command = call.read(ReportOptions), shlex.join(["f5bench", *call.words])
     scored = gathering.gather(folders, out)
+    breakdown.check_results(options.by, scored)
     with store.locked(out):
         report.check_writable(out)
         gathering.save(scored, folders, out, command)
@@ -101,6 +104,8 @@ def _show_comparison(found: comparison.Comparison, a: Result, *, gate: bool) -> 
         moved += [[row.id, name.upper(), shown(row.a), shown(row.b), row.text[:60]] for row in one.moved]
     remarks = [f"The scores are paired on {found.utterances} utterances of {found.testset}, with 95% intervals."]
     remarks.append(notes.claim(found.resampled, found.speakers))
+    if found.prompts_differ:
+        remarks.append("The prompts of A and B differ. Their ids, texts and SIM references are the same.")
     if not found.complete:
         remarks.append("This is not the whole of a published list.")
     for side, count in (("A", found.missing.a), ("B", found.missing.b)):

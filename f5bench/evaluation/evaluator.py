@@ -16,6 +16,7 @@ from f5bench.evaluation import migrations, preflight, synthesis
 from f5bench.evaluation.scoring import Scorer
 from f5bench.evaluation.synthesis import Run
 from f5bench.metrics.base import BaseMetric, PythonMetric
+from f5bench.results import breakdown
 from f5bench.results.records import Result, Row
 from f5bench.systems.base import BaseSystem
 from f5bench.systems.engine import PythonEngine
@@ -48,6 +49,7 @@ class Evaluator:
         kinds, each = map(systems.kind_of, self.evaluation.systems.values()), self.evaluation.testset.each
         recordings = bool(self._engines) or any(kind.reads_recording for kind in kinds)
         sets = [testsets.load(spec, recordings=recordings) for spec in each]
+        breakdown.check_testsets(self.evaluation.report.by, sets)
         names = Counter(testset.name for testset in sets)
         return [
             replace(one, name=spec.name) if names[one.name] > 1 else one for one, spec in zip(sets, each, strict=True)

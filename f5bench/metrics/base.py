@@ -1,7 +1,7 @@
 """The base class of metrics, and the adapter for a user's own metric."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,10 @@ class BaseMetric:
     def score(self, case: Case, clip: Json, prompt: Json | None) -> Mapping[str, object]:
         """A case's scores, with a number under `name`, from the observations of its clip and its prompt."""
         return clip
+
+    def baseline(self, references: Iterable[tuple[str, Json]]) -> Callable[[Case, Json], Json]:
+        """A function that gives a clip's further scores, from each reference's speaker and observation."""
+        return lambda case, clip: {}
 
     def score_missing(self, case: Case) -> Mapping[str, object]:
         """The scores of a case that failed."""

@@ -24,6 +24,8 @@ _PAIRINGS: tuple[Callable[[str, Entry], object], ...] = (
     lambda board, entry: board,
     lambda board, entry: (board, entry.label),
     lambda board, entry: (board, entry.setting()),
+    lambda board, entry: entry.label,  # on two lists that differ only in their prompts
+    lambda board, entry: entry.setting(),
 )
 
 
@@ -63,6 +65,7 @@ class Comparison:
     b: str
     testset: str
     complete: bool
+    prompts_differ: bool  # the ids, texts and SIM references still agree
     utterances: int
     speakers: int
     missing: Sides[int]
@@ -138,9 +141,12 @@ def _provenance(entry: Entry) -> Columns:
 
 
 def _check_comparable(a: Result, b: Result) -> None:
-    if a.testset.digest != b.testset.digest:
+    if a.testset.digest != b.testset.digest and not a.has_same_targets(b):
         lists = [f"{result.testset.name} ({len(result.rows)} cases)" for result in (a, b)]
-        raise InputError(f"A is of {lists[0]} and B of {lists[1]}; their ids, texts or prompts differ")
+        raise InputError(
+            f"A is of {lists[0]} and B of {lists[1]}; their ids, texts or prompts differ. Results with different "
+            "prompts can be paired if each row has the same sim_reference on both sides"
+        )
     if not a.judges:
         raise InputError("A has no scores to compare")
     if changed := dict(_changes(a.judge_keys, b.judge_keys)):
@@ -206,6 +212,7 @@ def compare(a: Entry, b: Entry, margins: dict[str, float], *, fixed_voices: bool
         b=b.label,
         testset=a.first.testset.name,
         complete=a.first.testset.complete,
+        prompts_differ=a.first.testset.digest != b.first.testset.digest,
         utterances=len(speakers),
         speakers=len(set(speakers)),
         missing=Sides(a.missing, b.missing),

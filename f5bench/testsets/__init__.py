@@ -110,7 +110,7 @@ def load(spec: TestSetSpec, *, recordings: bool = False) -> TestSet:
     """Load a test set and check its prompts, as in `load(TestSetSpec("mini", limit=4))`. See also `listed`."""
     whole = listed(spec.name, spec.root, spec.limit, recordings=recordings, lang=spec.lang)
     cases = tuple(whole.cases[: spec.limit])
-    prompts = list(dict.fromkeys(case.prompt_audio for case in cases if case.prompt_audio))
+    prompts = list(dict.fromkeys(path for case in cases for path in case.voice_files))
     problems = [problem for problem in store.over_files(_prompt_problem, prompts) if problem]
     refuse("some prompts cannot be used (--data-root sets the folder of the audio)", problems)
     digests = {prompt: store.digest(prompt) for prompt in prompts}
