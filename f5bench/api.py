@@ -9,6 +9,7 @@ import pandas as pd
 from f5bench.core import InputError, Metric, System
 from f5bench.core.settings.base import Many, StrPath, as_list, setting, takes
 from f5bench.core.settings.evaluation import CommonEvalOptions, EvalOptions, TestSetOption
+from f5bench.core.settings.systems import ENDPOINT_SETTINGS
 from f5bench.evaluation import steps
 from f5bench.results import stored
 
@@ -16,7 +17,9 @@ from f5bench.results import stored
 class _Arguments(TestSetOption, CommonEvalOptions, kw_only=False):
     """The options of `f5bench eval`, where Python can also give paths and objects."""
 
-    model: Many[StrPath | System] | None = setting(None, "Models' names, checkpoints, and your own `System` objects.")
+    model: Many[StrPath | System] | None = setting(
+        None, "Models' names, checkpoints, module:Class, and `System` objects."
+    )
     _: KW_ONLY
     audio: Many[StrPath] = setting((), "Folders that hold the files <id>.wav, from any engine.")
     metrics: Many[str | Metric] = setting(EvalOptions.metrics, "Metrics' names, and your own `Metric` objects.")  # type: ignore[assignment]
@@ -43,8 +46,12 @@ def evaluate(testset: StrPath, model: Any = None, **options: Any) -> pd.DataFram
     (models, own_systems), (folders, _) = _split(model), _split(options.get("audio"))
     names, own_metrics = _split(options.get("metrics", EvalOptions.metrics))
     metrics = [part for name in names for part in as_list(name)]
+    for setting_name in options.keys() & {"command", "endpoint", "name", *ENDPOINT_SETTINGS}:
+        if not isinstance(value := options[setting_name], list | tuple):  # a comma does not separate these
+            options[setting_name] = [] if value is None else [value]
     asked = EvalOptions.of(options | {"testset": testset, "model": models, "audio": folders, "metrics": metrics})
-    evaluation = steps.plan(asked, has_own_systems=bool(own_systems))
+    order = ["model"] * len(models) + [key for key in options if key in ("command", "endpoint") for _ in options[key]]
+    evaluation = steps.plan(asked, has_own_systems=bool(own_systems), order=order)
     for ours, own in ((evaluation.systems, own_systems), (set(metrics), own_metrics)):
         if len(set(taken := [*ours, *(item.name for item in own)])) < len(taken):
             raise InputError(f"each system and each metric needs a name of its own, unlike {', '.join(taken)}")

@@ -17,12 +17,14 @@ from f5bench.evaluation import steps, timing
 from f5bench.evaluation.evaluator import Evaluator
 from f5bench.report import tables
 from f5bench.results import leaderboard
+from f5bench.systems.external import without_credentials
 
 log = logging.getLogger(__name__)
 
 
 def _evaluation(call: Call, **defaults: object) -> Evaluation:
-    return profile.of_call(call) or steps.plan(call.read(EvalOptions, **defaults))
+    order = [word[2:].partition("=")[0] for word in call.words if word.startswith("--")]
+    return profile.of_call(call) or steps.plan(call.read(EvalOptions, **defaults), order=order)
 
 
 @contextmanager
@@ -37,7 +39,8 @@ def _as_a_worker(call: Call) -> Iterator[Evaluation]:
 def _as_eval(evaluation: Evaluation, call: Call) -> str:
     """The one command that gives the same figures. `eval` would make a model's missing clips."""
     name = call.command if evaluation.judges.allow_missing else "eval"
-    return "dvc repro" if isinstance(evaluation, Profile) else shlex.join(["f5bench", name, *call.words[1:]])
+    words = map(without_credentials, call.words[1:])
+    return "dvc repro" if isinstance(evaluation, Profile) else shlex.join(["f5bench", name, *words])
 
 
 def eval_command(call: Call) -> None:

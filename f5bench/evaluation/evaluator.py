@@ -86,6 +86,8 @@ class Evaluator:
 
     def fetch(self) -> None:
         """Get every file, or name all those that cannot be had. A mistake in what is at hand is found first."""
+        for name, spec in self.evaluation.systems.items():
+            systems.kind_of(spec).check(name, spec)
         devices.choose(self.evaluation.device)
         if not any(map(testsets.needed_downloads, self.evaluation.testset.each)):
             _ = self.testsets
@@ -100,6 +102,7 @@ class Evaluator:
         folder = self.folder / "audio" / store.slug(name)
         if testset.name != self.testsets[0].name:
             folder /= store.slug(self._spec(testset).name)
+        system = system.in_language(testset.language)
         return Run(system, sampling, testset, folder, allow_missing=self.evaluation.judges.allow_missing)
 
     def runs(self, names: Iterable[str]) -> list[Run]:

@@ -98,7 +98,7 @@ def _system(sweep: Sequence[Run], *, keep: bool, timed: bool) -> tuple[str, floa
     first = next((run for run in sweep if run.pending), sweep[0])
     try:
         typical = first.pending[len(first.pending) // 2 :][: int(timed)]
-        first.system.get_ready(first.sayable, first.setting, typical)
+        first.get_ready(typical)
         seconds = _predicted(sweep, first, *typical) if typical else 0
         machine = first.system.machine
     finally:

@@ -9,6 +9,7 @@ from f5bench import report, testsets
 from f5bench.core import Metric, System, languages, store, workers
 from f5bench.core.settings.evaluation import EvalOptions, Evaluation, TestSetSpec
 from f5bench.core.settings.judges import Judges
+from f5bench.core.settings.model import ModelOptions
 from f5bench.core.settings.report import ReportOptions
 from f5bench.core.settings.sampling import Sweep
 from f5bench.evaluation import preflight
@@ -18,17 +19,20 @@ from f5bench.evaluation.synthesis import Run
 from f5bench.results import stored
 from f5bench.results.leaderboard import Board
 from f5bench.results.records import Result
+from f5bench.systems import naming
 from f5bench.systems.specs import specs
 
 
-def plan(options: EvalOptions, *, has_own_systems: bool = False) -> Evaluation:
-    """The evaluation that the flat options of a command or a Python call ask for."""
+def plan(options: EvalOptions, *, has_own_systems: bool = False, order: Iterable[str] = ()) -> Evaluation:
+    """The evaluation that the flat options of a command or a Python call ask for. `order` is that of the options."""
     name = str(options.testset)
-    defaults = [] if options.audio or has_own_systems else [testsets.default_model(name)]
+    has_systems = options.model or options.audio or options.command or options.endpoint or has_own_systems
+    models = options.model if has_systems else [testsets.default_model(name)]
+    ours = specs([one for one in models if not naming.is_class(one)], [*options.audio], options.part(ModelOptions))
     testset = options.part(TestSetSpec, name=name)
     return Evaluation(
         testset=testset,
-        systems=specs([*options.model] or defaults, [*options.audio], options),
+        systems=ours | naming.engine_specs(options, order, ours),
         sweep=options.part(Sweep),
         judges=options.part(Judges),
         report=options.part(ReportOptions),

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from f5bench.core import Audio, Case, InputError, Sampling, TestSet, audio, refuse, store, workers
 from f5bench.evaluation import keys
 from f5bench.evaluation.clips import Clip, is_copy_of_prompt
-from f5bench.systems.base import BaseSystem, Output
+from f5bench.systems.base import BaseSystem, Output, Timed
 
 COPY_OF_PROMPT = "its clip is a copy of the prompt"
 _CLOCK_TICK = 0.02  # seconds by which a file's time may lag the clock
@@ -110,6 +110,15 @@ class Run:
             summary = f"{self} has no audio for {len(fatal)} of the {total} cases{remedy}"
             refuse(summary, [f"{name}: {why}" for name, why in fatal.items()])
 
+    def get_ready(self, batches: Sequence[Sequence[Case]]) -> None:
+        """An engine warms up on the cases that are left. Once it has made clips, their failure is not its own."""
+        left = [case for batch in self.pending for case in batch] if self.system.fails_singly else []
+        try:
+            self.system.get_ready(left or self.sayable, self.setting, batches)
+        except InputError:
+            if not (left and self.clips):
+                raise
+
     def complete(self) -> None:
         """Make the clips that are lacking, together with any other workers."""
         self.reload()
@@ -121,11 +130,12 @@ class Run:
             store.write_json(self.folder / "run.json", {"system": self.system.name, **description, **grid})
         workers.wait()
         if batches:
-            self.system.get_ready(self.sayable, self.setting, batches)
+            self.get_ready(batches)
             self._speak(batches)
         workers.wait()
         self.reload()
-        self.check(self.failures())
+        if not self.system.fails_singly:
+            self.check(self.failures())
 
     def _speak(self, batches: Sequence[Sequence[Case]]) -> None:
         """A thread stores each batch while the next one is made."""
@@ -162,22 +172,26 @@ class Run:
         machine: str | None,
     ) -> None:
         def keep(pair: tuple[Case, Output]) -> Clip | str:
+            case, output = pair
             try:
-                return self._keep(*pair, taken)
+                if isinstance(output, Timed):
+                    clip = self._keep(case, output.clip, taken)
+                    return replace(clip, elapsed=output.seconds, first_audio=output.first_audio)
+                return replace(self._keep(case, output, taken), elapsed=elapsed)
             except InputError as error:
                 return str(error)
 
         new = [pair for pair in zip(batch, outputs, strict=True) if pair[0].id not in self.clips]
         kept = {case.id: outcome for (case, _), outcome in zip(new, store.over_files(keep, new), strict=True)}
-        clips = [replace(clip, elapsed=elapsed, hardware=machine) for clip in kept.values() if isinstance(clip, Clip)]
+        clips = [replace(clip, hardware=machine) for clip in kept.values() if isinstance(clip, Clip)]
         self.records.add((self.keys[clip.id], asdict(clip) | {"file": str(clip.file)}) for clip in clips)
         self.made += len(clips)
         if failures := {name: why for name, why in kept.items() if isinstance(why, str)}:
             self._failures.add((self.keys[name], {"id": name, "reason": why}) for name, why in failures.items())
-            if self.system.makes_audio:  # otherwise going on is quick, and one error then names every broken file
+            if self.system.makes_audio and not self.system.fails_singly:  # otherwise one error names them all later
                 self.check(failures)
 
-    def _keep(self, case: Case, output: Output, taken: dict[str, str]) -> Clip:
+    def _keep(self, case: Case, output: Audio | Path | InputError, taken: dict[str, str]) -> Clip:
         """The record's path is relative to the run's folder, or absolute for audio that stays where it is."""
         if isinstance(output, InputError):
             raise output
@@ -204,3 +218,11 @@ def synthesise(runs: Sequence[Run]) -> None:
             run.complete()
         if following is None or following.system is not run.system:
             run.system.release()
+    errors = []
+    for run in (run for run in runs if run.system.fails_singly):
+        try:
+            run.check(run.failures())
+        except InputError as error:
+            errors.append(str(error))
+    if errors:
+        raise InputError("\n".join(errors))

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 
 import uvicorn
@@ -26,11 +26,19 @@ MAX_CHARACTERS = 4096  # as OpenAI's
 _MAX_BODY_BYTES = 16 * MAX_CHARACTERS
 _STOP_SECONDS = 3  # that unfinished requests get once the server is told to stop
 _LOOPBACK = ["127.0.0.1", "localhost", "::1", "[::1]"]
+# A client that knows only OpenAI's voices gets this server's first voice.
+_STANDARD_VOICES = (
+    *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx", "sage", "shimmer", "verse"),
+)
+
+
+class VoiceId(Settings):
+    id: str
 
 
 class SpeechRequest(Settings):
     input: str
-    voice: str | None = None
+    voice: str | VoiceId | None = None
     response_format: str = "mp3"
     speed: float | None = None
     stream_format: str = "audio"
@@ -41,6 +49,10 @@ class SpeechRequest(Settings):
         chunking.check(self.input, MAX_CHARACTERS)
         check_name("response_format", self.response_format, encoding.FORMATS)
         check_name("stream_format", self.stream_format, ["audio"])
+
+    def voice_among(self, voices: Collection[str]) -> str | None:
+        name = self.voice.id if isinstance(self.voice, VoiceId) else self.voice
+        return None if name in _STANDARD_VOICES and name not in voices else name
 
 
 async def _parse(request: Request) -> SpeechRequest:
@@ -96,7 +108,8 @@ def _app(speaker: Speaker, host: str) -> FastAPI:
         except asyncio.CancelledError:
             return _error("the server is stopping", 503)
         sampling = speaker.sampling if asked.speed is None else replace(speaker.sampling, speed=asked.speed)
-        parts = await run_in_threadpool(speaker.stream, asked.input, asked.voice, sampling, tags=False)
+        voice = asked.voice_among(speaker.voices)
+        parts = await run_in_threadpool(speaker.stream, asked.input, voice, sampling, tags=False)
         chunks = encoding.encode(parts, asked.response_format)
 
         async def body() -> AsyncIterator[bytes]:

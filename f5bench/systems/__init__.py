@@ -8,12 +8,17 @@ from f5bench.core.settings.model import ModelOptions
 from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.systems.base import BaseSystem
+from f5bench.systems.command import Command
+from f5bench.systems.endpoint import Endpoint
 from f5bench.systems.engine import PythonEngine
+from f5bench.systems.external import without_credentials
 from f5bench.systems.flow import FlowSystem
+from f5bench.systems.imported import ImportedEngine
 from f5bench.systems.recordings import Folder, GroundTruth
 from f5bench.systems.resynthesis import Resynthesis
 
-KINDS: list[type[BaseSystem]] = [Folder, GroundTruth, Resynthesis, FlowSystem]  # the first that accepts is taken
+# The first kind that accepts a spec is taken.
+KINDS: list[type[BaseSystem]] = [Command, Endpoint, ImportedEngine, Folder, GroundTruth, Resynthesis, FlowSystem]
 
 
 def kind_of(spec: SystemSpec) -> type[BaseSystem]:
@@ -29,6 +34,8 @@ def check_stands_alone(name: str, spec: SystemSpec) -> None:
     """DVC makes each system in a stage of its own, so none may depend on the others."""
     if kind_of(spec) is Resynthesis and spec.arch is None:
         raise InputError(f"systems.{name} needs `arch`: the architecture whose mel it goes through")
+    if any(text and without_credentials(text) != text for text in (spec.endpoint, spec.command)):
+        raise InputError(f"systems.{name} has a password or a key, which DVC would store; use `api_key_env`")
 
 
 def describe_old(identity: Json, published: str | None) -> tuple[Json, SystemFacts]:

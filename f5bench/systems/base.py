@@ -1,6 +1,7 @@
 """The whole interface of a system, with the defaults that most systems keep."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -10,7 +11,17 @@ from f5bench.core.settings.evaluation import Evaluation
 from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 
-Output = Audio | Path | InputError  # a waveform, an audio file, or the reason that the case could not be said
+
+@dataclass(frozen=True)
+class Timed:
+    """A clip from a system that keeps its own time, so that its retries and our decoding are left out."""
+
+    clip: Audio
+    seconds: float
+    first_audio: float | None = None  # seconds until the first samples arrived
+
+
+Output = Audio | Timed | Path | InputError  # a waveform, an audio file, or the reason that the case could not be said
 
 
 class BaseSystem:
@@ -25,6 +36,7 @@ class BaseSystem:
     reads_recording = False  # if true, a clip depends on the case's recording
     reads_speaker = False  # if true, a clip depends on the name of the case's speaker
     files_by_id = False  # if true, it finds a clip by the case's id alone
+    fails_singly = False  # if true, a case that fails does not stop the others
 
     def __init__(self, name: str, spec: SystemSpec, evaluation: Evaluation) -> None:
         self.name = name
@@ -33,6 +45,10 @@ class BaseSystem:
     def accepts(cls, spec: SystemSpec) -> bool:
         """Does `spec` ask for this kind of system?"""
         return spec.model == cls.kind
+
+    @classmethod
+    def check(cls, name: str, spec: SystemSpec) -> None:
+        """Refuse a mistake in `spec` before anything is downloaded."""
 
     @classmethod
     def downloads(cls, spec: SystemSpec, evaluation: Evaluation) -> list[str]:
@@ -78,6 +94,10 @@ class BaseSystem:
     def published(self) -> str | None:
         """The name of the published model, if it is one."""
         return None
+
+    def in_language(self, language: str) -> Self:
+        """The system that says the cases of a test set in `language`."""
+        return self
 
     def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
         """By case id, why each case that cannot be said cannot be. This is asked before any work."""

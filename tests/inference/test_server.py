@@ -49,6 +49,13 @@ def test_every_format_holds_the_speech(client, speaker):
             assert np.corrcoef(found[:8000], expected[:8000])[0, 1] > 0.9
 
 
+def test_openais_voice_names_and_forms_are_taken(client):
+    first, john = (fetch(client, "Hello.", voice, response_format="pcm") for voice in ("ljspeech", "john"))
+    assert fetch(client, "Hello.", "alloy", response_format="pcm") == first != john
+    assert fetch(client, "Hello.", {"id": "john"}, response_format="pcm") == john
+    assert server.SpeechRequest(input="Hello.", voice="nova").voice_among(["main", "nova"]) == "nova"
+
+
 def test_eight_clients_each_get_their_own_audio(client):
     texts = [f"Number {word}. Yes." for word in range(8)]
     with ThreadPoolExecutor(8) as pool:
@@ -82,6 +89,8 @@ def test_audio_comes_before_the_end_and_work_stops_when_the_client_leaves(client
         ({"text": "a" * 4097}, "limit is 4096"),
         ({"text": "a" * 100_000}, "too large"),
         ({"voice": "../voice.wav"}, "choose from ljspeech"),
+        ({"voice": {"id": "nobody"}}, "choose from ljspeech"),
+        ({"voice": {"name": "john"}}, "voice"),
         ({"response_format": "ogg"}, "choose from mp3"),
         ({"speed": 9}, "speed must be"),
     ],
