@@ -158,7 +158,7 @@ COMMANDS = {
         (TestSetOption, CaseOptions, Corpus, FolderOption, StageOptions),
     ),
     "download": Command("Fetch the published files that an evaluation needs.", (EvalOptions, ProfileOption)),
-    "synth": Command("Synthesise a test set.", (EvalOptions, StageOptions)),
+    "synth": Command("Synthesise a test set.", (EvalOptions, ProfileOption)),
     "score": Command("Judge the clips that synth made.", (EvalOptions, JsonOption, ProfileOption)),
     "report": Command(
         "Write the leaderboard of stored results, from one folder or several.",

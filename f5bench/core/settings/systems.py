@@ -43,7 +43,9 @@ class SystemSpec(TimeLimit, ModelOptions, kw_only=False):
 class EngineOptions(TimeLimit, heading="Other engines"):
     command: Sequence[str] = setting((), _COMMAND, repeated=True)
     endpoint: Sequence[str] = setting((), _ENDPOINT, repeated=True)
-    name: Sequence[str] = setting((), "The name of an engine on the leaderboard.", repeated=True)
+    name: Sequence[str] = setting(
+        (), "The name of an engine on the leaderboard. With --params, synth makes only this system.", repeated=True
+    )
     endpoint_model: Sequence[str] = setting((), _MODEL, repeated=True)
     voice: Sequence[str] = setting((), _VOICE, repeated=True)
     api_key_env: Sequence[str] = setting((), _KEY, repeated=True)
