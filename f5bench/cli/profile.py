@@ -1,6 +1,7 @@
 """`params.yaml`: the profile that the DVC pipeline runs, and the commands' `--params`."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from f5bench.cli.parsing import Call, flag
 from f5bench.core import InputError, check_name, store
 from f5bench.core.settings.base import DEPENDS, SettingError, Settings, setting
 from f5bench.core.settings.evaluation import Evaluation
+from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.settings.training import Corpus, Training
 
 _LAUNCHED = "F5BENCH_LAUNCHED"
@@ -56,7 +58,11 @@ class Profile(Evaluation):
     @property
     def existing_systems(self) -> list[str]:
         """Not those that the pipeline has to train first, which fetch their vocoder when they speak."""
-        return [name for name, spec in self.systems.items() if self.trainer_of(Path(str(spec.model))) is None]
+        return [name for name, spec in self.systems.items() if not self._needs_training(spec)]
+
+    def _needs_training(self, spec: SystemSpec) -> bool:
+        words = [str(spec.model), *re.split(r"""[\s='"]+""", spec.command or "")]
+        return any(self.trainer_of(Path(word)) for word in words)
 
     def trainer_of(self, path: Path) -> str | None:
         """The entry of `training` whose output `path` is, or lies in."""
@@ -108,7 +114,8 @@ class Profile(Evaluation):
 
 def named_paths(section: Settings) -> list[Path]:
     """Every value of `section` that could name a file or a folder, whether or not it exists."""
-    values = (one for value in vars(section).values() for one in (value if isinstance(value, tuple) else [value]))
+    given = [value for key, value in vars(section).items() if key != "depends"]
+    values = (one for value in given for one in (value if isinstance(value, tuple) else [value]))
     return [Path(value) for value in values if value and isinstance(value, str | Path)]
 
 

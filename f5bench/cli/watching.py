@@ -71,9 +71,8 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if str(path) in _BUNDLED:
             yield _BUNDLED[str(path)]
-        elif os.path.isdir(path):  # noqa: PTH112 (it allows for a value that is too long to be a path)
-            found = (file for file in sorted(path.rglob("*")) if "__pycache__" not in file.parts)
-            yield from (file for file in found if not any(part[0] == "." for part in file.relative_to(path).parts))
+        elif path.is_dir():
+            yield from sorted(path.rglob("[!.]*"))
         else:
             yield path
             if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
@@ -86,14 +85,14 @@ def _own_files(pipeline: Profile, paths: Iterable[Path]) -> str:
 
 
 def _system_paths(spec: SystemSpec) -> list[Path]:
-    others = [Path(path) for path in (spec.model, spec.depends) if path]
-    return list(dict.fromkeys([*others, *systems.kind_of(spec).local_files(spec)]))
+    bundled = [Path(name) for name in _BUNDLED if name == spec.model]
+    return bundled + systems.kind_of(spec).local_files(spec)
 
 
 def _local_cases(spec: TestSetSpec) -> list[Case]:
     """A test set that is downloaded has none: the table of published files fixes its content."""
-    is_downloaded = spec.root is None and testsets.needed_downloads(spec)
-    return [] if is_downloaded else testsets.listed(spec.name, spec.root).cases
+    is_downloaded = spec.name in testsets.TEST_SETS and spec.root is None and testsets.needed_downloads(spec)
+    return [] if is_downloaded else testsets.listed(spec.name, spec.root, lang=spec.lang).cases
 
 
 def _corpus(corpus: Corpus) -> str:
@@ -116,7 +115,7 @@ def _training_inputs(pipeline: Profile) -> dict[str, object]:
         inputs[f"corpus-{name}"] = [
             model.corpus,
             _corpus(model.corpus),
-            _own_files(pipeline, [*corpus_paths, *filter(None, [model.depends])]),
+            _own_files(pipeline, corpus_paths),
             [inputs[f"train-{source}"] for source in pipeline.trained_for(model.corpus)],
         ]
         inputs[f"train-{name}"] = [
@@ -132,7 +131,7 @@ def _evaluation_inputs(pipeline: Profile) -> dict[str, object]:
     testset, device, specs = pipeline.testset, pipeline.device, pipeline.systems
     lists = [_local_cases(one) for one in testset.each]
     cases = [case for whole in lists for case in whole[: testset.limit]]
-    texts = [testset, _fingerprint(lists), _own_files(pipeline, filter(None, [testset.depends]))]
+    texts = [testset, _fingerprint(lists)]
     prompts = _digest(dict.fromkeys(case.prompt_audio for case in cases if case.prompt_audio))
     all_audio = _digest(dict.fromkeys(path for case in cases for path in vars(case).values() if isinstance(path, Path)))
     chosen = [testsets.default_judges(one.name, pipeline.judges) for one in testset.each]
@@ -142,12 +141,13 @@ def _evaluation_inputs(pipeline: Profile) -> dict[str, object]:
         name: [spec, _own_files(pipeline, _system_paths(spec)), kinds[name].makes_audio and pipeline.settings(spec)]
         for name, spec in specs.items()
     }
+    timed = [name for name, spec in specs.items() if systems.has_model(spec)]
     unswept = {name: replace(spec, sweep=None, extra=()) for name, spec in specs.items()}
     inputs: dict[str, object] = {
         "download": [texts, judges, unswept, device],
         "prepare": [texts, all_audio, any(kind.reads_recording for kind in kinds.values())],
         "score": [texts, all_audio, judges, specs, pipeline.sweep, device],
-        "rtf": [pipeline.timing, {name: speakers[name] for name in specs if kinds[name].makes_audio}, device],
+        "rtf": [pipeline.timing, {name: speakers[name] for name in timed}, device],
         "report": [pipeline.report, list(specs)],
     }
     for name, speaker in speakers.items():

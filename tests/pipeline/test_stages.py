@@ -16,6 +16,7 @@ from tests.support import two_processes
 
 ROOT = Path(__file__).parents[2]
 CORPUS = {"kind": "csv", "source": str(store.ASSETS / "tuning/clips.csv"), "for_model": "f5_nano"}
+SPEECH = shlex.quote(str(store.ASSETS / "mini/cori-0.flac"))
 TRAINING = {"init": "f5_nano", "updates": 1, "batch_frames": 1600, "sample_nfe": 0}
 
 
@@ -64,11 +65,12 @@ def test_models_are_trained_in_order_and_only_new_work_is_done(dvc, write_profil
     second = {"corpus": CORPUS, "settings": TRAINING | {"init": "models/small/first"}}
     training = {"second": second, "first": {"corpus": dict(CORPUS), "settings": TRAINING}}
     systems = {"tuned": {"model": "models/small/second"}, "nano": {"model": "f5_nano"}}
+    systems["program"] = {"command": f'sh -c \'ls "$1" && cp "$2" "$3"\' sh models/small/first {SPEECH} {{out}}'}
     write_profile(training=training, systems=systems, sweep={"nfe": [1, 2]})
     dvc("repro")
     before = rows_of("small")
-    assert {row["system"] for row in before} == {"nano", "tuned@1"}
-    assert all(row["rtf"] > 0 and row["latency_rtf"] > 0 for row in before)
+    assert {row["system"] for row in before} == {"nano", "tuned@1", "program"}
+    assert all(row["rtf"] > 0 and row["latency_rtf"] > 0 for row in before if row["nfe"])
     assert stages_run(dvc("repro")) == {"watch"}
     assert "mini-nfe.png" in dvc("plots", "show", "--json")
 
@@ -76,7 +78,9 @@ def test_models_are_trained_in_order_and_only_new_work_is_done(dvc, write_profil
     write_profile(training=training, systems=systems, sweep={"nfe": [1, 2]})
     assert stages_run(dvc("repro")) == {"watch", "train@second", "trained", "synth@tuned", "score", "rtf", "report"}
     pairs = zip(before, rows_of("small"), strict=True)
-    assert all((old == new) == (old["system"] == "nano") for old, new in pairs)  # down to the times
+    assert all(
+        (old["rtf"] == new["rtf"]) == (old["system"] != "tuned@1") for old, new in pairs
+    )  # so no other clip was made again
 
 
 def test_the_paper_profile_runs_on_stand_ins(dvc, cli, everything_published):

@@ -11,7 +11,7 @@ import pytest
 from f5bench.cli import watching
 from f5bench.core import store
 
-SYNTH = {"synth-truth", "synth-ours", "synth-theirs"}
+SYNTH = {"synth-truth", "synth-ours", "synth-theirs", "synth-program", "synth-server"}
 TRAIN = {"corpus-tuned", "train-tuned"}
 
 
@@ -20,7 +20,7 @@ def sections(cli, tmp_path_factory):
     """A profile with a local file of every kind. `elsewhere` links to a folder outside the project."""
     Path("elsewhere").symlink_to(elsewhere := tmp_path_factory.mktemp("speech"))
     audio = [f"elsewhere/{name}.wav" for name in ("prompt", "target", "unused", "corpus")]
-    for name in (*audio, "ours/model.pt", "ours/vocab.txt", "theirs/a.wav", "asr/model.bin", "start.pt", "extra.txt"):
+    for name in (*audio, "ours/model.pt", "ours/vocab.txt", "theirs/a.wav", "asr/model.bin", "start.pt", "say.py"):
         store.write(Path(name), name)
     case = {"id": "a", "text": "Hello.", "prompt_audio": "prompt.wav", "prompt_text": "Hi.", "recording": "target.wav"}
     Path("list.jsonl").write_text(json.dumps(case) + "\n")
@@ -32,7 +32,9 @@ def sections(cli, tmp_path_factory):
         "training": {"tuned": tuned},
         "systems": {
             "truth": {"model": "ground-truth"},
-            "ours": {"model": "ours/model.pt", "depends": "extra.txt"},
+            "ours": {"model": "ours/model.pt"},
+            "program": {"command": f"{sys.executable} say.py {{text}} {{out}}"},
+            "server": {"endpoint": "http://127.0.0.1:9/v1"},
             "theirs": {"audio": "theirs"},
         },
     }
@@ -61,7 +63,7 @@ def changed(cli, write_profile, sections):
         ("start.pt", {"train-tuned"}),
         ("ours/model.pt", {"synth-ours", "rtf"}),
         ("ours/vocab.txt", {"synth-ours", "rtf"}),
-        ("extra.txt", {"synth-ours", "rtf"}),
+        ("say.py", {"synth-program"}),
         ("theirs/a.wav", {"synth-theirs"}),
         ("asr/model.bin", {"download", "score"}),
     ],
@@ -86,7 +88,7 @@ def test_a_changed_text_reaches_the_stages_that_read_it(changed, file, stages):
 @pytest.mark.parametrize(
     ("others", "stages"),
     [
-        ({"sweep": {"nfe": 2}}, {"synth-ours", "score", "rtf"}),
+        ({"sweep": {"nfe": 2}}, {"synth-ours", "synth-program", "synth-server", "score", "rtf"}),
         ({"timing": {"runs": 5}}, {"rtf"}),
         ({"report": {"published": True}}, {"report"}),
         ({"judges": {"asr": "asr", "protocol": "seedtts"}}, {"download", "score"}),
