@@ -28,7 +28,7 @@ def state():
     return *generators, tf32, torch.get_num_threads(), torch.is_grad_enabled(), logging.root.level
 
 before = state()
-for asked in (Judges(metrics=("wer", "sim", "utmos")), Judges(("sim",), speaker="ecapa_nano")):
+for asked in (Judges(metrics=("wer", "sim", "utmos")), Judges(metrics=("sim",), speaker="ecapa_nano")):
     for judge in metrics.build(asked, "zh", "cpu"):
         judge.observe([pathlib.Path(sys.argv[1])])
         assert not (changed := [at for at, now in enumerate(state()) if now != before[at]]), (judge.judge, changed)
