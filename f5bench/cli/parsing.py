@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, dataclass, fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -77,6 +78,10 @@ def _reader(name: str, words: Sequence[str]) -> Callable[..., Call]:
         given: dict[str, object] = dict(zip(command.positional, positional, strict=False))
         if given and items[last := command.positional[-1]][1].metadata["repeated"]:  # it takes all the other words
             given[last] = positional[len(command.positional) - 1 :]
+        flags = set(map(flag, items))
+        for word, following in pairwise(words):  # a value may start with a hyphen, but an empty variable gives none
+            if {word, following} <= flags and any(value in (following, [following]) for value in named.values()):
+                raise InputError(f"{word} needs a value")
         return Call(name, given | named, words)
 
     items = {

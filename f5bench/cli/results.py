@@ -72,7 +72,10 @@ def remove_command(call: Call) -> None:
     out, latest = asked.out, stored.load(asked.out)
     with store.locked(out):
         report.check_writable(out)
-        entries = [entry for board in leaderboard.boards(stored.on_the_board(latest, out)) for entry in board.entries]
+        for results in (stored.on_the_board(latest, out), stored.load_all(out)):  # the present leaderboard comes first
+            entries = [entry for board in leaderboard.boards(results) for entry in board.entries]
+            if any(asked.label in (entry.first.system, entry.label) for entry in entries):
+                break
         check_name("result", asked.label, dict.fromkeys(name for e in entries for name in (e.first.system, e.label)))
         unwanted = [entry for entry in entries if asked.label in (entry.first.system, entry.label)]
         stored.remove([result for entry in unwanted for result in entry.results], out)

@@ -65,6 +65,10 @@ def _large_digest(path: str, *state: int) -> str:
     return remembered("digests", [path, *state], lambda: _hash(Path(path)))
 
 
+def has_digest(path: Path, expected: str | None) -> bool:
+    return path.is_file() and digest(path) == expected
+
+
 def _hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

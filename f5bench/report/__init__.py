@@ -62,6 +62,9 @@ def write_folder(
     check_writable(out)
     scored, note = stored.on_the_board(latest, out), out / "scores" / "reports.json"
     breakdown.check_results(options.by if options else (), scored)
+    if not note.exists():  # release 0.3 kept no digests, so its reports may have been edited
+        for name in _digests(out):
+            store.write(out / "earlier-reports" / name, (out / name).read_bytes())
     store.write_json(note, {"digests": None})  # if the command is killed now, all of the files count as ours
     boards = []
     if scored:

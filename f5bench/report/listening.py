@@ -1,6 +1,7 @@
 """The listening page: one static file, which links to the clips in their folders."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -63,7 +64,12 @@ def _content(board: Board, out: Path) -> Json:
     for at, row in enumerate(board.first.rows):
         files = map(cases.get(row.id, {}).get, own)
         cells = [_link(file["audio"], file["digest"], folder) if file else None for file in files]
-        cells += [_cell(entry, at, judges, entry.first.environment.folder) for entry in entries]
+        versions = Counter(file for file, _ in {(e.first.rows[at].audio, e.first.rows[at].digest) for e in entries})
+        for entry in entries:
+            cells.append(cell := _cell(entry, at, judges, entry.first.environment.folder))
+            clip = entry.first.rows[at]
+            if clip.audio and versions[clip.audio] > 1 and not store.has_digest(Path(clip.audio), clip.digest):
+                cell["audio"] = None  # the file was edited after these scores were taken
         rows.append({"id": row.id, "speaker": row.speaker, "text": row.text, "cells": cells})
     return {
         "columns": [{"label": name.capitalize()} for name in own]

@@ -130,3 +130,38 @@ def test_a_moved_folder_keeps_its_scores(cli, nano):
     shutil.move("out", "moved")
     assert scores(cli.json(*EVAL, "--model", nano, "--out", "moved")) == scores(first)
     assert board("moved") == ["nano"]
+
+
+def test_one_result_under_two_names_is_one_row_and_a_fuller_result_is_kept(cli, nano):
+    cli(*EVAL, "--model", nano, "--weights", "ema")
+    cli(*EVAL, "--model", nano)
+    assert board() == ["nano"]
+    next(Path("out").rglob("*.wav")).unlink()
+    assert cli.json("score", *EVAL[1:], "--model", nano, "--allow-missing")[0]["scored"] == 1
+    assert sorted(result.summary.scored for result in stored.every(Path("out")).values()) == [1, 2, 2]
+
+
+def test_remove_reaches_an_earlier_board_and_a_damaged_result_blocks_nothing(cli):
+    cli(*EVAL, *engine("damaged"))
+    next(Path("out/scores/results").iterdir()).write_text('{"format": 1, "sys')
+    assert "is damaged" in cli(*EVAL, *engine("first")).err
+    cli(*EVAL, *engine("second"))
+    cli(*EVAL, *engine("short"), "--limit", 1)
+    cli("remove", "first", "--out", "out")
+    assert board() == ["short"]
+    cli("remove", "short", "--out", "out")
+    assert board() == ["second"]
+
+
+def test_reports_that_release_0_3_wrote_are_kept_since_they_may_have_been_edited(cli):
+    cli(*EVAL, *engine("engine"))
+    Path("out/scores/reports.json").unlink()
+    Path("out/leaderboard.tex").write_text("mine")
+    cli("report", "--out", "out")
+    assert Path("out/earlier-reports/leaderboard.tex").read_text() == "mine"
+
+
+def test_the_page_does_not_play_edited_audio_under_its_earlier_scores(cli):
+    cli(*EVAL, *engine("engine"))
+    cli(*EVAL, *engine("engine", CASES[-2:]))
+    assert Path("out/listen.html").read_text().count(f"engine/{CASES[0].id}.flac") == 1

@@ -41,7 +41,7 @@ def test_a_sweep_reads_alike_from_words_and_from_values(nfe, sway):
     assert parse(words).read(Sweep).settings() == Sweep.of({"nfe": nfe, "sway": sway}).settings()
 
 
-@pytest.mark.parametrize("text", ["-5 degrees", "[1]", '{"a": 1}', "None", "a,b", "", "--out"])
+@pytest.mark.parametrize("text", ["-5 degrees", "[1]", '{"a": 1}', "None", "a,b", "", "--no"])
 def test_a_users_text_stays_text(text):
     call = parse(["say", "--text", text, "--out", "a.wav"])
     assert call.given == {"text": text, "out": "a.wav"}
@@ -52,3 +52,7 @@ def test_limits_hold_however_a_setting_is_made():
     for make in (lambda: Sampling(speed=9), lambda: Sweep.of({"speed": "1,9"}), lambda: f5bench.Speaker(speed=9)):
         with pytest.raises(InputError, match=r"speed must be from 0\.25 to 4, not 9"):
             make()
+
+
+def test_an_option_does_not_take_the_next_one_as_its_value(cli):
+    assert "--out needs a value" in cli.error("eval", "--testset", "mini", "--out", "--json")

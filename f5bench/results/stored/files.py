@@ -1,5 +1,6 @@
 """Each result has a file under `scores/results/`. `scores/index.json` lists those that were last asked for."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -8,6 +9,8 @@ from pathlib import Path
 from f5bench.core import InputError, Json, Sampling, store
 from f5bench.core.types import MetricSpec, SystemFacts
 from f5bench.results.records import Environment, Interval, Judge, Result, Row, Summary, TestSetFacts
+
+log = logging.getLogger(__name__)
 
 
 def editable_clips(result: Result) -> list[str | None]:
@@ -23,7 +26,9 @@ def _subject(result: Result) -> Json:
 
 
 def _name(result: Result) -> str:
-    return f"results/{result.board_key}-{store.fingerprint([*_subject(result).values()], editable_clips(result))}.json"
+    """It covers the failed cases, so that a result with fewer clips never replaces a fuller one."""
+    clips = editable_clips(result), [row.id for row in result.rows if row.failure]
+    return f"results/{result.board_key}-{store.fingerprint([*_subject(result).values()], clips)}.json"
 
 
 def write(result: Result, out: Path, name: str) -> None:
@@ -113,7 +118,10 @@ def every(out: Path, boards: Collection[str] | None = None, skipped: Collection[
         name, board = f"results/{file.name}", file.stem.rpartition("-")[0]
         is_of_another_board = board and boards is not None and board not in boards
         if name not in skipped and not is_of_another_board:
-            found[name] = _read(out, name)
+            try:
+                found[name] = _read(out, name)
+            except store.Damaged:
+                log.warning("%s is damaged, so it is left out. Delete it, or evaluate that system again", file)
     return {name: result for name, result in found.items() if boards is None or result.board_key in boards}
 
 

@@ -1,5 +1,6 @@
 """Which of a folder's results appear on its leaderboards, and under which names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -9,15 +10,22 @@ from f5bench.core import store
 from f5bench.results.records import Result
 from f5bench.results.stored import files
 
+_SUFFIXES = re.compile(r"(\.safetensors|\.pt)?(@\d+| ema| live| fp32| fp16| bf16| int8| [0-9a-f]{6})*$")
+
+
+def _plain_name(name: str) -> str:
+    """A system's name without what a command or a leaderboard added to tell it from others."""
+    return _SUFFIXES.sub("", Path(name).name)
+
 
 def _supersedes(newer: Result, older: Result) -> bool:
     """Is `older` the same result as `newer`, or a part of it from when some clips were missing?"""
     if (newer.board_key, newer.identity, newer.sampling) != (older.board_key, older.identity, older.sampling):
         return False
-    same_name = Path(newer.system).stem == Path(older.system).stem
-    has_suffix = newer.system.startswith((f"{older.system} ", f"{older.system}@"))  # from `_distinct_names`
+    if _plain_name(newer.system) != _plain_name(older.system):
+        return False
     clips = zip(files.editable_clips(newer), files.editable_clips(older), strict=False)
-    return (same_name or has_suffix) and all(old in (None, new) for new, old in clips)
+    return all(old in (None, new) for new, old in clips)
 
 
 def short_names(paths: Sequence[PurePath]) -> list[str]:
@@ -81,8 +89,10 @@ def remove(unwanted: Sequence[Result], out: Path) -> None:
     gone = [name for name, result in found.items() if any(_supersedes(one, result) for one in unwanted)]
     latest = [name for name in files.read_index(out)["results"] if name not in gone]
     emptied = {result.board_key for result in unwanted} - {found[name].board_key for name in latest}
-    for board in emptied:  # its newest remaining result becomes the latest
+    for board in emptied & {
+        found[name].board_key for name in files.read_index(out)["results"]
+    }:  # its newest remaining result becomes the latest
         latest += [name for name, result in found.items() if name not in gone and result.board_key == board][:1]
-    files.write_index(latest, out, None)
+    files.write_index(latest or [name for name in found if name not in gone][:1], out, None)
     for name in gone:
         (out / "scores" / name).unlink()
