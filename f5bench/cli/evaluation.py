@@ -58,9 +58,7 @@ def download_command(call: Call) -> None:
     evaluator = Evaluator(evaluation := _evaluation(call))
     evaluator.fetch()
     if isinstance(evaluation, Profile):
-        for ignored in (folder / ".gitignore" for folder in (evaluation.folder, evaluation.models)):
-            if not ignored.exists():
-                store.write(ignored, "*\n")
+        evaluation.ignore_in_git()
         sources = {name: vars(download.table()[name]) for name in sorted(evaluator.downloads())}
         store.write_json(evaluation.models / "downloads.json", {"sources": sources})
     log.info("Everything is at hand; downloads are in %s", store.cache_folder())

@@ -19,7 +19,7 @@ _S = TypeVar("_S", bound="Settings")
 
 Many: TypeAlias = _T | Sequence[_T]  # one value, a list, or values separated by commas; it is kept as a tuple
 StrPath: TypeAlias = Path | str
-DEPENDS = "The file or folder that DVC watches for this section."
+DEPENDS = "It is ignored. Profiles of release 0.3 have this key."
 
 
 class SettingError(InputError, ValueError):
