@@ -96,7 +96,7 @@ def _check_total(total: re.Match[str] | None, metric: str, mean: float) -> None:
 
 def _parse(text: str) -> tuple[str, dict[str, Score]]:
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    if lines and lines[0][1].lower().startswith("utt\t"):
+    if lines and re.match(r"(?i)utt\s", lines[0][1]):
         del lines[0]
     total = None
     while lines and (closing := _TOTAL.fullmatch(lines[-1][1])):
@@ -158,7 +158,7 @@ def by_system(paths: Sequence[Path], name: str | None) -> dict[str, list[ScoreFi
     """
     refuse("these files are given twice", [str(path) for at, path in enumerate(paths) if path in paths[:at]])
     stems = [path.absolute().parent / _NOT_A_NAME.sub("", path.name).strip("_-. ") for path in paths]
-    systems = defaultdict(list)
+    systems: dict[str, list[ScoreFile]] = defaultdict(list)
     for path, own_name in zip(paths, short_names(stems), strict=True):
         file = read(path)
         for other in systems[name or own_name]:
