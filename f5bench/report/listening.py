@@ -68,7 +68,8 @@ def _content(board: Board, out: Path) -> Json:
         for entry in entries:
             cells.append(cell := _cell(entry, at, judges, entry.first.environment.folder))
             clip = entry.first.rows[at]
-            if clip.audio and versions[clip.audio] > 1 and not store.has_digest(Path(clip.audio), clip.digest):
+            may_be_edited = entry.first.facts.audio_can_change and versions[clip.audio] > 1
+            if may_be_edited and not store.has_digest(Path(str(clip.audio)), clip.digest):
                 cell["audio"] = None  # the file was edited after these scores were taken
         rows.append({"id": row.id, "speaker": row.speaker, "text": row.text, "cells": cells})
     return {

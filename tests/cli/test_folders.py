@@ -155,7 +155,8 @@ def test_remove_reaches_an_earlier_board_and_a_damaged_result_blocks_nothing(cli
 
 def test_reports_that_release_0_3_wrote_are_kept_since_they_may_have_been_edited(cli):
     cli(*EVAL, *engine("engine"))
-    Path("out/scores/reports.json").unlink()
+    for later in ("scores/reports.json", "table.md", "table.tex"):
+        Path("out", later).unlink()
     Path("out/leaderboard.tex").write_text("mine")
     cli("report", "--out", "out")
     assert Path("out/earlier-reports/leaderboard.tex").read_text() == "mine"

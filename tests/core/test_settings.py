@@ -20,7 +20,8 @@ from f5bench.core.settings.sampling import Sweep
 def test_every_option_is_explained_in_its_commands_help(name, cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "400")
     shown, command = " ".join(cli(name, "--help").out.split()), COMMANDS[name]
-    for item in (item for options in command.options for item in fields(options) if item.name not in command.without):
+    items = {item.name: item for options in command.options for item in fields(options)}
+    for item in (item for item in items.values() if item.name not in command.without):
         assert re.fullmatch(r".{12,}\.", item.metadata["help"])
         assert item.metadata["help"] in shown
         assert item.name in command.positional or flag(item.name) in shown

@@ -87,11 +87,10 @@ def remove(unwanted: Sequence[Result], out: Path) -> None:
     """Delete the files of `unwanted`, and of the results that they supersede. Clips and observations stay."""
     found = files.every(out)
     gone = [name for name, result in found.items() if any(_supersedes(one, result) for one in unwanted)]
-    latest = [name for name in files.read_index(out)["results"] if name not in gone]
-    emptied = {result.board_key for result in unwanted} - {found[name].board_key for name in latest}
-    for board in emptied & {
-        found[name].board_key for name in files.read_index(out)["results"]
-    }:  # its newest remaining result becomes the latest
+    before = files.read_index(out)["results"]
+    latest = [name for name in before if name not in gone]
+    emptied = {found[name].board_key for name in before} - {found[name].board_key for name in latest}
+    for board in emptied:  # its newest remaining result becomes the latest
         latest += [name for name, result in found.items() if name not in gone and result.board_key == board][:1]
     files.write_index(latest or [name for name in found if name not in gone][:1], out, None)
     for name in gone:
