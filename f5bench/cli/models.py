@@ -4,9 +4,9 @@ from f5bench.cli.commands import Budget, Checkpoint, Export
 from f5bench.cli.output import print_json, print_table
 from f5bench.cli.parsing import Call
 from f5bench.core import InputError
-from f5bench.model import catalog, checkpoint, cost
+from f5bench.model import catalog, checkpoint, configs, cost
 from f5bench.model.arch import ARCHITECTURES
-from f5bench.model.text import LETTERS, Vocabulary
+from f5bench.model.text import LETTERS
 from f5bench.train.manifest import Manifest
 
 _PUBLISHED_TOKENS = 2545
@@ -21,16 +21,17 @@ def _epochs(budget: Budget, frames_per_second: float) -> float:
 
 
 def _find(asked: Checkpoint) -> catalog.CheckpointInfo:
-    return catalog.find(asked.model, asked.arch, asked.vocabulary, asked.one_weights)
+    return catalog.find_asked(asked.model, asked, asked.one_weights)
 
 
 def info_command(call: Call) -> None:
     asked, budget = call.read(Checkpoint), call.read(Budget)
     name, vocab = asked.model, asked.vocabulary
     stored: dict[str, object] = {}
-    if name in ARCHITECTURES and name not in catalog.BUNDLED:  # nothing is downloaded
-        arch = ARCHITECTURES[name]
-        tokens = len(Vocabulary.read(vocab)) if vocab else len(LETTERS) if arch.durations else _PUBLISHED_TOKENS
+    if configs.is_file(name) or (name in ARCHITECTURES and name not in catalog.BUNDLED):  # no weights are read
+        config = configs.find(name)
+        arch, vocab = config.arch, vocab or config.vocab
+        tokens = len(catalog.read_vocabulary(vocab)) if vocab else len(LETTERS) if arch.durations else _PUBLISHED_TOKENS
     else:
         found = _find(asked)
         arch, tokens = found.arch, len(found.vocabulary)

@@ -32,7 +32,7 @@ _REPLACES = {
     "text": ["text_file"],
     "text_file": ["text"],
     "ref_audio": ["ref_text"],
-    "model": ["arch", "vocab", "vocoder"],
+    "model": ["arch", "vocab", "tokenizer", "vocoder"],
 }
 
 
@@ -126,7 +126,7 @@ def ui_command(call: Call) -> None:
         catalog.check_exists(model)
 
     def open_model(model: str) -> Speaker:
-        described = {} if Path(model).is_file() else {"arch": None, "vocab": None}
+        described = {} if catalog.is_file(model) else {"arch": None, "vocab": None, "tokenizer": None}
         return Speaker(**vars(asked.part(SpeakerOptions, model=model, **described)))
 
     models = list(dict.fromkeys([*asked.model, *catalog.model_names()]))

@@ -7,8 +7,9 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
-from f5bench.core import InputError, store
+from f5bench.core import InputError, download, store
 from f5bench.core.settings.base import SettingError, Settings
+from f5bench.model import configs
 
 
 class Reference(Settings, kw_only=False):
@@ -21,6 +22,7 @@ class Config(Settings):
     """One file, with upstream's own key names."""
 
     model: str | None = None
+    model_cfg: str = ""
     ckpt_file: str = ""
     vocab_file: str = ""
     vocoder_name: str | None = None
@@ -45,12 +47,14 @@ class Config(Settings):
         model = "F5TTS_Base_bigvgan" if (self.model, self.vocoder_name) == ("F5TTS_Base", "bigvgan") else self.model
         options = {option: getattr(self, key) for key, option in _OPTIONS.items()}
         options |= {"model": self.ckpt_file, "arch": model} if self.ckpt_file else {"model": model}
+        if self.model_cfg:  # without a checkpoint, upstream loads the weights of its default model
+            options |= {"arch": self.model_cfg, "model": self.ckpt_file or model or "F5TTS_v1_Base"}
         options |= {"text_file": self.gen_file} if self.gen_file else {"text": self.gen_text}
         options["out"] = self.output_file and str(Path(self.output_dir, self.output_file))
         return {option: value for option, value in options.items() if value not in (None, "")}
 
 
-_FILES = ("ckpt_file", "vocab_file", "ref_audio", "gen_file")
+_FILES = ("model_cfg", "ckpt_file", "vocab_file", "ref_audio", "gen_file")
 _OPTIONS = {
     **{key: key for key in ("device", "ref_audio", "ref_text", "speed", "remove_silence")},
     "vocab_file": "vocab",
@@ -62,10 +66,6 @@ _OPTIONS = {
 }
 # Upstream's other keys. f5bench lacks these features, so it accepts only upstream's default for each.
 _UNSUPPORTED = {"save_chunk": False, "no_legacy_text": False, "load_vocoder_from_local": False, "target_rms": 0.1}
-_NO_MODEL_CFG = (
-    "f5bench cannot read model_cfg yet, and the weights could load as another architecture without it. "
-    "If that file describes a published architecture, such as F5TTS_Base, give its name as `model` instead"
-)
 
 
 def _line(text: str, place: Sequence[object]) -> int:
@@ -82,8 +82,6 @@ def read(path: Path) -> Config:
     text = store.read_text(path, store.MAX_SETTINGS_BYTES)
     try:
         values = tomllib.loads(text)
-        if values.pop("model_cfg", ""):
-            raise SettingError(_NO_MODEL_CFG, ["model_cfg"])
         for key, default in _UNSUPPORTED.items():
             if values.pop(key, default) != default:
                 raise SettingError(f"f5bench has nothing like {key}; remove it", [key])
@@ -95,9 +93,7 @@ def read(path: Path) -> Config:
         raise InputError(f"{path}, line {_line(text, error.place)}: {error}") from error
 
     def find(name: str | Path) -> str:
-        """In upstream's examples, a path starts from a folder above the TOML file."""
-        places = (folder / name for folder in (Path(), *path.absolute().parents))
-        return str(next((place for place in places if place.is_file()), name)) if name else ""
+        return str(configs.locate(name, path) if name and not download.is_address(name) else name)
 
     files: dict[str, Any] = {key: find(getattr(config, key)) for key in _FILES}
     voices = {name: replace(one, ref_audio=Path(find(one.ref_audio))) for name, one in config.voices.items()}

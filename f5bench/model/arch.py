@@ -1,9 +1,17 @@
 """The table of architectures. The field names are stored in checkpoints and cache keys. Imports no torch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-HEAD_SIZE = 64
+from f5bench.core import Json
+
+# These fields are stored only where they differ from their defaults, so that no checkpoint or cache key changes.
+_OPTIONAL = {"window", "head_count", "head_size", "qk_norm", "long_skip", "average_upsampling", "skip"}
+
+
+def _stored(record: "MelSpec | Architecture") -> Json:
+    values = asdict(record).items()
+    return {name: value for name, value in values if name not in _OPTIONAL or value != getattr(type(record), name)}
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,19 @@ class MelSpec:
     centre: float = 0.0  # the network sees (log mel - centre) / spread
     spread: float = 1.0
     lower_loud: bool = False  # also turn loud prompts down; the published models only turn quiet ones up
+    window: int | None = None  # in samples; None means `fft`
+
+    def stored(self) -> Json:
+        return _stored(self)
+
+    @property
+    def window_size(self) -> int:
+        return self.window or self.fft
+
+    @property
+    def edge(self) -> int:
+        """The samples of padding at each end of a clip."""
+        return self.fft // 2 if self.style == "vocos" else (self.fft - self.hop) // 2
 
     @property
     def frames_per_second(self) -> float:
@@ -28,18 +49,31 @@ class Architecture:
     backbone: Literal["dit", "unett", "mmdit"]
     width: int
     depth: int
-    ff_factor: int
+    ff_factor: float
     text_width: int
     text_blocks: int  # ConvNeXt blocks in the text encoder
     rotary_heads: int | None = None  # the number of heads that get RoPE; None means all
     mask_filler: bool = True  # upstream's text_mask_padding
-    tokeniser: Literal["pinyin", "char", "letters"] = "pinyin"
+    tokeniser: str = "pinyin"  # pinyin, char or letters
     durations: bool = False  # uses a duration predictor, which no published model does
     mel: MelSpec = MelSpec()
+    head_count: int | None = None  # None means as many as fill the width
+    head_size: int = 64
+    qk_norm: bool = False  # RMS norm of the queries and keys
+    long_skip: bool = False  # DiT: the last layer also sees the first block's input
+    average_upsampling: bool = False  # DiT: the text is stretched evenly over the frames
+    skip: Literal["concat", "add", "none"] = "concat"  # UNetT: how a skip connection joins
+
+    def stored(self) -> Json:
+        return _stored(self) | {"mel": self.mel.stored()}
+
+    @classmethod
+    def from_stored(cls, values: Json) -> "Architecture":
+        return cls(**values | {"mel": MelSpec(**values["mel"])})
 
     @property
     def heads(self) -> int:
-        return self.width // HEAD_SIZE
+        return self.head_count or self.width // self.head_size
 
 
 _F5_V1 = Architecture("dit", width=1024, depth=22, ff_factor=2, text_width=512, text_blocks=4)

@@ -13,7 +13,9 @@ from torch.utils.checkpoint import checkpoint
 from f5bench.model.arch import Architecture
 from f5bench.model.durations import DurationPredictor, length_regulator
 from f5bench.model.kernels import Mask
-from f5bench.model.layers import FILLER, ConvPositions, Rotary, TextEncoder, TimeEmbedding, lengths_to_mask
+from f5bench.model.layers import FILLER, ConvPositions, Rotary, TextEncoder, TimeEmbedding, lengths_to_mask, stretch
+
+_TEXT_POSITIONS = {"dit": 2**24, "unett": 4096}  # only UNetT has a last position
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Backbone(nn.Module):
         self.arch = arch
         self.recompute = False  # activation checkpointing
         self.time = TimeEmbedding(arch.width)
-        positions = arch.text_blocks > 0 and not arch.durations
+        positions = _TEXT_POSITIONS[arch.backbone] if arch.text_blocks and not arch.durations else None
         self.text = TextEncoder(vocabulary_size, arch.text_width, arch.text_blocks, positions=positions)
         self.durations = DurationPredictor(vocabulary_size) if arch.durations else None
         self.input = nn.Linear(2 * arch.mel.bands + (0 if arch.backbone == "mmdit" else arch.text_width), arch.width)
@@ -94,7 +96,8 @@ class Backbone(nn.Module):
         frame_mask = lengths_to_mask(cond.frames, size)
         ids = F.pad(cond.ids, (0, size - cond.ids.shape[1]), value=FILLER) * frame_mask
         # As in upstream, the filler mask comes from the real text, even when the text is dropped.
-        return self.text(ids * cond.has_text[:, None], frame_mask, ids != FILLER if self.arch.mask_filler else None)
+        text = self.text(ids * cond.has_text[:, None], frame_mask, ids != FILLER if self.arch.mask_filler else None)
+        return stretch(text, (ids != FILLER).sum(1), cond.frames) if self.arch.average_upsampling else text
 
     def _embed(self, x: Tensor, context: Context) -> Tensor:
         return self.positions(F.linear(x, self.input.weight[:, : x.shape[-1]]) + context.cond_embed, context.frame_mask)

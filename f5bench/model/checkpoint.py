@@ -1,7 +1,7 @@
 """Builds networks, and loads, saves and exports their weights."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from f5bench.core import InputError, store, weights
-from f5bench.model import layouts
+from f5bench.model import configs, layouts
 from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone
 from f5bench.model.catalog import METADATA_KEY, CheckpointInfo
@@ -69,18 +69,19 @@ def save(
         for name, tensor in network.state_dict().items()
     }
     arch = next(iter(networks.values())).arch
-    header = {"format": store.FORMAT, "arch": asdict(arch), "vocabulary": vocabulary.tokens, "update": update}
+    header = {"format": store.FORMAT, "arch": arch.stored(), "vocabulary": vocabulary.tokens, "update": update}
     _write(path, tensors, {METADATA_KEY: json.dumps(header)})
 
 
 def export(info: CheckpointInfo, folder: Path) -> None:
-    """Write the weights as upstream releases its own, with the vocabulary beside them."""
+    """Write the weights as upstream releases its own, with the vocabulary and the configuration beside them."""
     if info.arch.durations:
         raise InputError(f"{info.path} uses a duration predictor, which upstream cannot run")
-    target, vocabulary = folder / "model.safetensors", folder / "vocab.txt"
-    if taken := [file for file in (target, vocabulary) if file.exists()]:
+    target, vocabulary, config = (folder / name for name in ("model.safetensors", "vocab.txt", "model.yaml"))
+    if taken := [file for file in (target, vocabulary, config) if file.exists()]:
         raise InputError(f"{taken[0]} exists; export to another folder")
     renamed = layouts.to_upstream(load(info).network.state_dict(), info.arch)
     tensors = {f"ema_model.transformer.{name}": tensor.clone() for name, tensor in renamed.items()}
     _write(target, tensors | {"initted": torch.tensor(True), "step": torch.tensor(info.update or 0)})
     store.write(vocabulary, info.vocabulary.to_text())
+    store.write(config, configs.to_yaml(info.arch, folder.resolve().name))

@@ -4,7 +4,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from f5bench.model import checkpoint
-from f5bench.model.arch import HEAD_SIZE, Architecture
+from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Context
 from f5bench.model.prompting import CHARACTERS_PER_SECOND
 
@@ -20,7 +20,7 @@ def evaluation_flops(arch: Architecture, seconds: float) -> int:
     with torch.device("meta"), torch.no_grad():
         network = checkpoint.build(arch, 1)
         text = torch.empty(1, tokens, arch.width)
-        freqs_cis = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, HEAD_SIZE // 2, 2)
+        freqs_cis = torch.empty(frames + (arch.backbone == "unett"), 1, arch.heads, arch.head_size // 2, 2)
         context = Context(torch.empty(1, frames, arch.width), None, freqs_cis, None, text)
         modulation = network.modulation(torch.empty(1))
         with FlopCounterMode(display=False) as counter:

@@ -15,7 +15,7 @@ class Block(nn.Module):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         self.modulation = Modulation(arch.width, BLOCK_MODULATIONS)
-        self.attention = Attention(arch.width)
+        self.attention = Attention(arch)
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
     def forward(self, x: Tensor, modulation: Tensor, freqs_cis: Tensor, mask: Mask) -> Tensor:
@@ -35,6 +35,7 @@ class DiT(Backbone):
         super().__init__(arch, vocabulary_size)
         self.last_modulation = Modulation(arch.width, 2)
         self.blocks = nn.ModuleList(self._make_block(index) for index in range(arch.depth))
+        self.long_skip = nn.Linear(2 * arch.width, arch.width, bias=False) if arch.long_skip else None
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
@@ -50,7 +51,9 @@ class DiT(Backbone):
         return self.output(modulated_norm(x, shift=modulation[:, 1], scale=modulation[:, 0]))
 
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
-        x = self._embed(x, context)
+        x = embedded = self._embed(x, context)
         for block, mod in zip(self.blocks, modulation[:, 2:].split(BLOCK_MODULATIONS, 1), strict=True):
             x = self._run_block(block, x, mod, context.freqs_cis, context.mask)
+        if self.long_skip is not None:
+            x = self.long_skip(torch.cat([x, embedded], -1)).float()
         return self._velocity(x, modulation)

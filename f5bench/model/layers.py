@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from f5bench.model import kernels
-from f5bench.model.arch import HEAD_SIZE, Architecture
+from f5bench.model.arch import Architecture
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # its use of torch.jit
@@ -97,12 +97,12 @@ def convolve(conv: nn.Module, x: Tensor) -> Tensor:
 
 class Rotary(RotaryEmbedding):  # type: ignore[misc]
     def __init__(self, arch: Architecture) -> None:
-        super().__init__(HEAD_SIZE)
-        self.rope_heads = arch.rotary_heads or arch.heads
+        super().__init__(arch.head_size)
+        self.rope_heads = arch.heads if arch.rotary_heads is None else arch.rotary_heads
 
     def freqs_cis(self, length: int) -> Tensor:
         """RoPE's cosines and sines, as (position, 1, head, channel pair, 2). They are always in fp32."""
-        angles = self.forward_from_seq_len(length)[0].reshape(length, 1, 1, HEAD_SIZE)[..., ::2]
+        angles = self.forward_from_seq_len(length)[0].reshape(length, 1, 1, -1)[..., ::2]
         return torch.view_as_real(torch.polar(torch.ones_like(angles), angles)).expand(-1, -1, self.rope_heads, -1, -1)
 
 
@@ -119,18 +119,26 @@ class Attention(nn.Module):
     Each block makes these three calls itself, because the work before and after `attend` is compiled separately.
     """
 
-    def __init__(self, width: int, *, has_output: bool = True) -> None:
+    def __init__(self, arch: Architecture, *, has_output: bool = True) -> None:
         super().__init__()
-        self.qkv = Linear(width, 3 * width)
+        self.head_size, self.qk_norm = arch.head_size, arch.qk_norm
+        self.qkv = Linear(arch.width, 3 * arch.heads * arch.head_size)
         if has_output:
-            self.out = Linear(width, width)
+            self.out = Linear(arch.heads * arch.head_size, arch.width)
+        if arch.qk_norm:
+            self.q_norm, self.k_norm = nn.RMSNorm(arch.head_size, eps=1e-6), nn.RMSNorm(arch.head_size, eps=1e-6)
         self.dropout: nn.Module = Dropout(0.0)
         self.dtype: torch.dtype | None = None  # of the attention; None means that of the projection
 
     def project_qkv(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each (batch, position, head, channel), with RoPE applied."""
-        qkv = self.qkv(x).unflatten(-1, (3, -1, HEAD_SIZE))
+        qkv = self.qkv(x).unflatten(-1, (3, -1, self.head_size))
         heads, dtype = freqs_cis.shape[2], self.dtype or qkv.dtype
+        if self.qk_norm:
+            query, key, value = qkv.float().unbind(2)
+            qkv = torch.stack([self.q_norm(query), self.k_norm(key), value], 2)
+        if not heads:
+            return qkv.to(dtype).unbind(2)
         qk = qkv[:, :, :2, :heads]
         pairs = qk.float().unflatten(-1, (-1, 2))
         if not qkv.requires_grad and not torch.compiler.is_compiling():  # rotate in place
@@ -148,11 +156,11 @@ class Attention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    def __init__(self, width: int, factor: int) -> None:
+    def __init__(self, width: int, factor: float) -> None:
         super().__init__()
-        self.up = Linear(width, factor * width)
+        self.up = Linear(width, int(factor * width))
         self.dropout = Dropout(0.0)
-        self.down = Linear(factor * width, width)
+        self.down = Linear(int(factor * width), width)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down(self.dropout(kernels.gelu(self.up(x))))
@@ -161,6 +169,19 @@ class FeedForward(nn.Module):
 def sinusoids(positions: Tensor, width: int) -> Tensor:
     angles = positions[:, None] * (1.0 / 10_000 ** (torch.arange(0, width, 2, device=positions.device) / width))
     return torch.cat([angles.cos(), angles.sin()], -1)
+
+
+def stretch(tokens: Tensor, counts: Tensor, frames: Tensor) -> Tensor:
+    """Average upsampling: repeat each item's first `counts` tokens evenly, so that they fill its `frames`.
+
+    `tokens` is (batch, frame, channel). The frames that remain after the division go to the last tokens, one each.
+    """
+    position = torch.arange(tokens.shape[1], device=tokens.device)
+    count, length = counts.clamp(min=1)[:, None], frames[:, None]
+    repeats, shorter = length // count, count - length % count
+    index = torch.where(position < shorter * repeats, position // repeats, (position + shorter) // (repeats + 1))
+    is_filled = (position < length) & (counts[:, None] > 0)
+    return tokens.take_along_dim((index * is_filled)[..., None], 1) * is_filled[..., None]
 
 
 class ConvNeXtBlock(nn.Module):
@@ -182,7 +203,8 @@ class ConvNeXtBlock(nn.Module):
 
 
 class TextEncoder(nn.Module):
-    def __init__(self, vocabulary_size: int, width: int, blocks: int, *, positions: bool) -> None:
+    def __init__(self, vocabulary_size: int, width: int, blocks: int, *, positions: int | None) -> None:
+        """`positions` is the number of position embeddings, if it has them. Later positions share the last."""
         super().__init__()
         self.embedding = nn.Embedding(vocabulary_size + 1, width)
         self.blocks = nn.ModuleList(ConvNeXtBlock(width) for _ in range(blocks))
@@ -192,7 +214,7 @@ class TextEncoder(nn.Module):
         """All inputs are (batch, position). `mask` is false for padding, and `text_mask` also for filler tokens."""
         x = self.embedding(ids)
         if self.positions:
-            x = x + sinusoids(torch.arange(ids.shape[1], device=ids.device), x.shape[-1])
+            x = x + sinusoids(torch.arange(ids.shape[1], device=ids.device).clamp(max=self.positions - 1), x.shape[-1])
         keep = (mask if text_mask is None else text_mask)[..., None]
         for block in self.blocks:
             x = block(x * keep, mask[..., None]) * keep

@@ -30,8 +30,8 @@ def level_gain(clip: Audio, spec: MelSpec) -> float:
 def log_mel(clip: Audio, spec: MelSpec, gain: float = 1.0) -> Tensor:
     """The normalised log-mel spectrogram of `clip` times `gain`, as (frame, band) in fp32 on the CPU."""
     wave = torch.from_numpy(audio.resample(Audio(clip.samples * gain, clip.rate), spec.rate).samples)
-    edge = spec.fft // 2 if spec.style == "vocos" else (spec.fft - spec.hop) // 2
-    frames = F.pad(wave[None], (edge, edge), mode="reflect")[0].unfold(0, spec.fft, spec.hop)
-    spectrum = torch.fft.rfft(frames * torch.hann_window(spec.fft))
+    frames = F.pad(wave[None], (spec.edge, spec.edge), mode="reflect")[0].unfold(0, spec.fft, spec.hop)
+    spare = spec.fft - spec.window_size
+    spectrum = torch.fft.rfft(frames * F.pad(torch.hann_window(spec.window_size), (spare // 2, spare - spare // 2)))
     magnitude = (spectrum.real.square() + spectrum.imag.square() + (1e-9 if spec.style == "bigvgan" else 0)).sqrt()
     return ((magnitude @ filters(spec)).clamp(min=spec.floor).log() - spec.centre) / spec.spread

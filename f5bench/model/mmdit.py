@@ -20,7 +20,7 @@ class LastTextStream(nn.Module):
     def __init__(self, arch: Architecture) -> None:
         super().__init__()
         self.modulation = Modulation(arch.width, 2)
-        self.attention = Attention(arch.width, has_output=False)
+        self.attention = Attention(arch, has_output=False)
 
     def before_attention(self, text: Tensor, mod: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
         return self.attention.project_qkv(modulated_norm(text, shift=mod[:, 1], scale=mod[:, 0]), freqs_cis)

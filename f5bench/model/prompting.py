@@ -18,7 +18,7 @@ def tokens(prompt_text: str, text: str, arch: Architecture) -> list[str]:
 
 def mel_frames(seconds: float, spec: MelSpec) -> int:
     """The number of frames that `mel.log_mel` gives for a clip of this length."""
-    return math.ceil(round(seconds * spec.rate, 6)) // spec.hop + (spec.style == "vocos")
+    return (math.ceil(round(seconds * spec.rate, 6)) + 2 * spec.edge - spec.fft) // spec.hop + 1
 
 
 def total_frames(prompt_frames: int, prompt_text: str, text: str, speed: float) -> int:

@@ -13,6 +13,8 @@ from f5bench.core import InputError, store
 PAUSE = ","
 LETTERS = (" ", PAUSE, "'", *string.ascii_lowercase)  # the vocabulary of the `letters` tokeniser
 _HAN = range(0x3100, 0xA000)
+_IDEOGRAPHS = range(0x4E00, 0xA000)
+_SYLLABLE = re.compile("[a-z]+[1-4]")
 _STRAIGHTEN = str.maketrans(";“”‘’", ",\"\"''")
 
 
@@ -93,6 +95,18 @@ class Vocabulary:
 
     def unknown(self, tokens: Sequence[str]) -> list[str]:
         return [token for token in tokens if self._parts(token)[0] not in self._ids]
+
+    def tokenisers(self) -> list[str]:
+        """The tokenisers that can have made it: pinyin if it has syllables, char if it has what pinyin replaces.
+
+        It is empty if there is no sign of either. A pinyin vocabulary that was extended with kanji shows both.
+        """
+        han = (token for token in self.tokens if len(token) == 1 and ord(token) in _IDEOGRAPHS)
+        signs = {
+            "pinyin": any(_SYLLABLE.fullmatch(token) for token in self.tokens),
+            "char": any(token not in _han_to_pinyin(token) for token in han),
+        }
+        return [name for name, is_shown in signs.items() if is_shown]
 
     def _parts(self, token: str) -> list[str]:
         """Split an accented letter into the letter and its accents, if the vocabulary has only those."""

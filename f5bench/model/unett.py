@@ -15,15 +15,15 @@ from f5bench.model.layers import Attention, FeedForward, Linear, RMSNorm
 class Block(nn.Module):
     def __init__(self, arch: Architecture, *, takes_skip: bool) -> None:
         super().__init__()
-        self.skip = Linear(2 * arch.width, arch.width, bias=False) if takes_skip else None
+        self.skip = Linear(2 * arch.width, arch.width, bias=False) if takes_skip and arch.skip == "concat" else None
         self.attention_norm = RMSNorm(arch.width)
-        self.attention = Attention(arch.width)
+        self.attention = Attention(arch)
         self.ff_norm = RMSNorm(arch.width)
         self.ff = FeedForward(arch.width, arch.ff_factor)
 
     def forward(self, x: Tensor, skipped: Tensor | None, freqs_cis: Tensor, mask: Mask) -> Tensor:
-        if self.skip is not None and skipped is not None:
-            x = self.skip(torch.cat([x, skipped], -1)).float()
+        if skipped is not None:
+            x = x + skipped if self.skip is None else self.skip(torch.cat([x, skipped], -1)).float()
         return self.after_attention(x, attend(self.before_attention(x, freqs_cis), mask))
 
     def before_attention(self, x: Tensor, freqs_cis: Tensor) -> tuple[Tensor, ...]:
@@ -53,8 +53,10 @@ class UNetT(Backbone):
     def forward(self, x: Tensor, modulation: Tensor, context: Context) -> Tensor:
         x = torch.cat([modulation.expand(len(x), -1, -1), self._embed(x, context)], 1)
         skips: list[Tensor] = []
-        for block in self.blocks:
-            if block.skip is None:
+        for index, block in enumerate(self.blocks):
+            is_first_half = index < self.arch.depth // 2
+            skipped = skips.pop() if skips and not is_first_half else None
+            if is_first_half and self.arch.skip != "none":
                 skips.append(x)
-            x = self._run_block(block, x, None if block.skip is None else skips.pop(), context.freqs_cis, context.mask)
+            x = self._run_block(block, x, skipped, context.freqs_cis, context.mask)
         return self.output(self.last_norm(x[:, 1:]))

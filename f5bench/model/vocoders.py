@@ -4,13 +4,14 @@ import io
 import json
 import warnings
 from contextlib import redirect_stdout
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.functional import griffinlim
 
-from f5bench.core import Audio, devices, download, store, weights
+from f5bench.core import Audio, devices, store, weights
 from f5bench.model import mel
 from f5bench.model.arch import MelSpec
 
@@ -42,21 +43,20 @@ class GriffinLim(Vocoder):
 
     def _decode(self, log_mel: Tensor) -> Tensor:
         spec, filters = self.spec, mel.filters(self.spec).to(self.device)
-        hop, samples = spec.fft // self.OVERLAP, (log_mel.shape[-1] - 1) * spec.hop
+        hop, samples = spec.window_size // self.OVERLAP, (log_mel.shape[-1] - 1) * spec.hop
         target = F.interpolate(log_mel.clamp(max=20), samples // hop + 1, mode="linear", align_corners=True).exp()
-        magnitude = filters @ (target / filters.sum(0)[:, None])
+        magnitude = filters @ (target / filters.sum(0)[:, None].clamp(min=1e-6))  # a narrow band may be empty
         for _ in range(self.REFINEMENTS):  # multiplicative updates toward the spectrum that has this mel
             magnitude *= filters @ (target / (filters.T @ magnitude + 1e-12)) / (filters.sum(1, keepdim=True) + 1e-12)
-        window = torch.hann_window(spec.fft, device=self.device)
-        return griffinlim(magnitude, window, spec.fft, hop, spec.fft, 1.0, self.ITERATIONS, 0.99, samples, False)
+        window = torch.hann_window(spec.window_size, device=self.device)
+        return griffinlim(magnitude, window, spec.fft, hop, len(window), 1.0, self.ITERATIONS, 0.99, samples, False)
 
 
 class Vocos(Vocoder):
-    def __init__(self, spec: MelSpec, device: torch.device) -> None:
+    def __init__(self, spec: MelSpec, device: torch.device, path: Path) -> None:
         import vocos
 
         super().__init__(spec, device)
-        path = download.fetch_file("vocos")
         self.network = vocos.Vocos.from_hparams(str(path.with_name("config.yaml")))
         weights.load(self.network, weights.read(path), path)
         self.network.to(device).eval()
@@ -66,11 +66,10 @@ class Vocos(Vocoder):
 
 
 class BigVGAN(Vocoder):
-    def __init__(self, spec: MelSpec, device: torch.device) -> None:
+    def __init__(self, spec: MelSpec, device: torch.device, path: Path) -> None:
         import bigvgan
 
         super().__init__(spec, device)
-        path = download.fetch_file("bigvgan")
         stored = weights.read(path).get("generator", {})
         normed = "conv_pre.weight_g" in stored
         # The library warns about its own weight norm, and prints to stdout, where --json writes.
@@ -87,4 +86,4 @@ class BigVGAN(Vocoder):
         return self.network(log_mel)[:, 0]
 
 
-VOCODERS = {"vocos": Vocos, "bigvgan": BigVGAN, "griffin_lim": GriffinLim}
+VOCODERS = {"vocos": Vocos, "bigvgan": BigVGAN}  # each is built from a weight file, with its configuration beside it

@@ -14,7 +14,6 @@ from f5bench.core.settings.model import DeviceOption
 from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.model import catalog, prompting
-from f5bench.model.arch import ARCHITECTURES
 from f5bench.model.catalog import CheckpointInfo
 from f5bench.systems import vocoding
 from f5bench.systems.base import BaseSystem
@@ -61,12 +60,15 @@ class FlowSystem(ModelRunner, BaseSystem):
 
     @classmethod
     def downloads(cls, spec: SystemSpec, evaluation: Evaluation | None = None, *, vocoder: bool = True) -> list[str]:
-        needed, model = catalog.needed_downloads(str(spec.model), spec.vocabulary), str(spec.model)
+        needed, model = catalog.needed_downloads(str(spec.model), spec.vocabulary, spec.arch), str(spec.model)
         if not vocoder:
             return needed
-        named = spec.arch or model
-        arch = ARCHITECTURES.get(named) or catalog.find(model, spec.arch, spec.vocabulary).arch
+        arch = catalog.architecture(model, spec)
         return needed + vocoding.needed_downloads(vocoding.choose_vocoder(spec.vocoder, arch.mel))
+
+    @classmethod
+    def local_files(cls, spec: SystemSpec) -> list[Path]:
+        return [*super().local_files(spec), *catalog.side_files(str(spec.model), spec.arch)]
 
     @classmethod
     def build(cls, name: str, spec: SystemSpec, evaluation: DeviceOption) -> list[Self]:
@@ -74,7 +76,7 @@ class FlowSystem(ModelRunner, BaseSystem):
         systems = []
         for model in catalog.checkpoints(str(spec.model)):
             for weights in dict.fromkeys(spec.weights) or [None]:
-                info = catalog.find(model, spec.arch, spec.vocabulary, weights)
+                info = catalog.find_asked(model, spec, weights)
                 label = name + ("" if model == spec.model else f"@{info.update}") + (f" {weights}" if weights else "")
                 systems.append(cls(label, info, spec.vocoder, spec.precision, evaluation.device, spec.compile))
         return systems

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from f5bench import testsets
-from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices, look_up
+from f5bench.core import Audio, Case, InputError, Json, Sampling, audio, devices
 from f5bench.core.settings.evaluation import Evaluation
 from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.model import catalog
-from f5bench.model.arch import ARCHITECTURES, MelSpec
+from f5bench.model.arch import MelSpec
 from f5bench.systems import vocoding
 from f5bench.systems.base import Output
 from f5bench.systems.recordings import GroundTruth
@@ -25,14 +24,12 @@ if TYPE_CHECKING:
 
 def _mel(spec: SystemSpec, evaluation: Evaluation) -> MelSpec:
     """Unless `spec` names an architecture: the mel of its vocoder, or of the first model beside it."""
-    if spec.arch is None and spec.vocoder in vocoding.TRAINED_ON:
-        return vocoding.TRAINED_ON[spec.vocoder]
+    if spec.arch is None and spec.vocoder and (mel := vocoding.trained_on(spec.vocoder)):
+        return mel
     if spec.arch is None:
         models = (other for other in evaluation.systems.values() if other.model and catalog.exists(other.model))
         spec = next(models, SystemSpec(testsets.default_model(evaluation.testset.name)))
-    if spec.arch is None and spec.model not in ARCHITECTURES:
-        return catalog.find(str(spec.model), vocab=spec.vocabulary).arch.mel
-    return look_up("architecture", spec.arch or str(spec.model), ARCHITECTURES).mel
+    return catalog.architecture(str(spec.model), spec).mel
 
 
 class Resynthesis(GroundTruth):
@@ -58,7 +55,7 @@ class Resynthesis(GroundTruth):
     def identity(self) -> Json:
         return {
             "kind": self.kind,
-            "mel": asdict(self.mel),
+            "mel": self.mel.stored(),
             "vocoder": vocoding.vocoder_identity(self.vocoder),
             "numerics": vocoding.NUMERICS_REVISION,
         } | ({} if self.device == "cpu" else {"device": "cuda"})

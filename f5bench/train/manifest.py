@@ -36,10 +36,13 @@ def stamp(file: str) -> int:
     return int(store.digest(Path(file))[:15], 16)
 
 
-def write(path: Path, clips: Iterable[Clip], tokeniser: str, *, stamped: bool = False) -> None:
-    """`tokeniser` made the vocabulary beside the manifest. `stamped` means that every clip has its file's `stamp`."""
+def write(path: Path, clips: Iterable[Clip], tokeniser: str, *, stamped: bool = False, chosen: bool = False) -> None:
+    """`tokeniser` made the vocabulary beside the manifest. If it was `chosen` for this corpus, it replaces a model's.
+
+    `stamped` means that every clip has its file's `stamp`.
+    """
     remaining = iter(clips)
-    header = {"format": store.FORMAT, "tokeniser": tokeniser, "stamped": stamped}
+    header = {"format": store.FORMAT, "tokeniser": tokeniser, "stamped": stamped} | ({"chosen": True} if chosen else {})
     schema = SCHEMA.with_metadata({"f5bench": json.dumps(header)})
     with store.replacing(path) as partial, pa.ipc.new_file(str(partial), schema) as writer:
         while piece := list(islice(remaining, _ROWS_PER_BATCH)):
@@ -57,6 +60,7 @@ class Manifest:
         header = json.loads((self.table.schema.metadata or {}).get(b"f5bench", "{}"))
         store.check_format(header, self.path)
         self.tokeniser: str = header["tokeniser"]
+        self.is_tokeniser_chosen: bool = header.get("chosen", False)
         self.stamped: bool = header.get("stamped", False)  # if not, a stamp is the file's time XOR its size, or 0
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:

@@ -11,14 +11,15 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
+import regex
 from joblib import Parallel, cpu_count, delayed
 from tqdm import tqdm
 
 from f5bench import testsets
 from f5bench.core import InputError, Json, audio, download, look_up, refuse, store
 from f5bench.core.settings.training import Corpus
-from f5bench.model import catalog
-from f5bench.model.arch import ARCHITECTURES
+from f5bench.model import catalog, configs
+from f5bench.model.configs import Config
 from f5bench.model.text import LETTERS, TOKENISERS, Vocabulary
 from f5bench.train import corpora, manifest, ownership
 from f5bench.train.corpora import Row
@@ -92,15 +93,30 @@ def _check_chunk(rows: list[Row], rules: Rules) -> tuple[list[manifest.Clip], li
     return clips, rejected, counts
 
 
-def _tokeniser_and_vocabulary(corpus: Corpus) -> tuple[str, Vocabulary | None]:
-    """The tokeniser, and the vocabulary to extend if there is one."""
+def _model(corpus: Corpus) -> tuple[Config, Vocabulary | None]:
+    """The model that the corpus is for, and the vocabulary to extend if there is one."""
     if corpus.for_model is not None:
-        model = catalog.find(corpus.for_model, corpus.arch, corpus.vocab)
-        return model.arch.tokeniser, model.vocabulary
-    arch = look_up("architecture", corpus.arch or "F5TTS_v1_Base", ARCHITECTURES)
-    if corpus.vocab:
-        return arch.tokeniser, Vocabulary.read(corpus.vocab)
-    return arch.tokeniser, Vocabulary(LETTERS) if arch.durations else None
+        model = catalog.find_weights(corpus.for_model, corpus.arch, corpus.vocab)
+        return Config(model.arch, model.states_tokeniser), model.vocabulary
+    config = configs.find(corpus.arch or "F5TTS_v1_Base")
+    if vocab := corpus.vocab or config.vocab:
+        return config, catalog.read_vocabulary(vocab)
+    return config, Vocabulary(LETTERS) if config.arch.durations else None
+
+
+def _tokeniser(corpus: Corpus, model: Config, known: Vocabulary | None, sample: list[Row]) -> str:
+    """Pinyin would give kanji their Mandarin readings, so a Japanese corpus gets characters unless it is told not to."""
+    if model.arch.tokeniser == "letters":
+        if corpus.tokenizer:
+            raise InputError("this model reads only English letters: leave out --tokenizer, or choose another model")
+        return "letters"
+    if corpus.tokenizer:
+        return corpus.tokenizer
+    with_han = [row.text for row in sample if regex.search(r"\p{Han}", row.text)]
+    if 2 * sum(bool(regex.search(r"[\p{Hiragana}\p{Katakana}]", text)) for text in with_han) > len(with_han):
+        log.info("The corpus is Japanese, so the char tokeniser keeps its kanji")
+        return "char"
+    return catalog.default_tokeniser(known or Vocabulary(" "), model.arch, is_stated=model.states_tokeniser)
 
 
 def _rules(corpus: Corpus, tokeniser: str) -> Rules:
@@ -165,12 +181,16 @@ def prepare(corpus: Corpus, out: Path) -> Json:
     if corpus.kind != "csv" and not corpus.source.is_dir():
         raise InputError(f"{corpus.source} is not a folder")
     _check_folder(out)
-    tokeniser, known = _tokeniser_and_vocabulary(corpus)
+    model, known = _model(corpus)
+    rows = read(corpus.source.resolve())
+    sample = list(islice(rows, _CHUNK))
+    tokeniser = _tokeniser(corpus, model, known, sample)
+    chosen = corpus.tokenizer is not None or tokeniser != model.arch.tokeniser
     rules, total, rejects = _rules(corpus, tokeniser), Counts(), out / "rejected.jsonl"
     with store.locked(out):
         with store.replacing(out / "manifest.arrow") as new:
-            clips = _accepted(read(corpus.source.resolve()), rules, total, rejects)
-            manifest.write(new, clips, tokeniser, stamped=True)
+            clips = _accepted(chain(sample, rows), rules, total, rejects)
+            manifest.write(new, clips, tokeniser, stamped=True, chosen=chosen)
             if not total.clips:
                 _refuse_unusable(corpus, total, rejects)
             vocabulary = (known or Vocabulary(" ")).extended(total.tokens)

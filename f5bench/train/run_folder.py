@@ -11,7 +11,7 @@ import torch
 
 from f5bench.core import InputError, Json, store, weights
 from f5bench.core.settings.training import RESUMABLE, Training
-from f5bench.model import catalog, checkpoint
+from f5bench.model import catalog, checkpoint, configs
 from f5bench.train import ownership
 from f5bench.train.batches import ClipDataset
 from f5bench.train.manifest import find_earlier
@@ -31,11 +31,13 @@ class RunFolder:
         self._state = folder / "resume.pt"
         self._written: list[str] = []  # this run's checkpoints; no other file is ever deleted
         source = settings.init or (settings.aligner if dataset.arch.durations else None)
-        init = source and catalog.find(source, settings.arch if settings.init else None, settings.init_vocab).path
+        init = source and catalog.find_weights(source, settings.arch if settings.init else None, settings.init_vocab).path
         # These values must stay the same when the run is resumed.
         self.identity = {key: value for key, value in asdict(settings).items() if key not in RESUMABLE} | {
             "init": store.digest(init) if init else None,
             "init_vocab": None,
+            "arch": store.fingerprint(dataset.arch.stored()) if configs.is_file(str(settings.arch)) else settings.arch,
+            "tokeniser": dataset.arch.tokeniser,
             "vocab": store.fingerprint(self.vocabulary.tokens),
             "data": self.manifest.digest,
             "processes": processes,
@@ -70,7 +72,8 @@ class RunFolder:
             return None  # an attempt that saved nothing
         if not resume:
             return "holds a run; continue it with --resume, or use another folder"
-        changed = [key for key, value in self.identity.items() if state["identity"].get(key) != value]
+        stored = {"tokeniser": self.identity["tokeniser"]} | state["identity"]  # release 0.3 does not store it
+        changed = [key for key, value in self.identity.items() if stored.get(key) != value]
         earlier = find_earlier(self.manifest, state["identity"]["data"]) if "data" in changed else None
         if earlier and self.manifest.has_same_data(earlier):
             changed.remove("data")

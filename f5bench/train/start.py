@@ -1,12 +1,14 @@
 """The network, vocabulary and optimiser that a run begins with."""
 
+from dataclasses import replace
+
 import torch
 from torch import nn
 
-from f5bench.core import InputError, look_up
+from f5bench.core import InputError
 from f5bench.core.settings.training import Training
-from f5bench.model import catalog, checkpoint
-from f5bench.model.arch import ARCHITECTURES
+from f5bench.model import catalog, checkpoint, configs
+from f5bench.model.arch import Architecture
 from f5bench.model.backbone import Backbone
 from f5bench.model.layers import ConvNeXtBlock, Linear
 from f5bench.model.text import Vocabulary
@@ -15,30 +17,50 @@ from f5bench.train.muon import Muon
 
 
 def initial_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Vocabulary]:
-    torch.manual_seed(settings.seed)
+    config = configs.find(settings.arch) if settings.arch else None
+    if config and config.dropout not in (None, settings.dropout):
+        raise InputError(f"{settings.arch} has dropout {config.dropout}: give --dropout {config.dropout} too")
     corpus_vocab = manifest.path.with_name("vocab.txt")
+    tokens = catalog.read_vocabulary(settings.vocab or corpus_vocab)
+    if settings.vocab and corpus_vocab.is_file():
+        _check_tokeniser(tokens, Vocabulary.read(corpus_vocab), manifest)
+    torch.manual_seed(settings.seed)
     if settings.init is not None:
-        source = catalog.find(settings.init, settings.arch, settings.init_vocab, settings.init_weights)
-        arch, known = source.arch, source.vocabulary
-        network = checkpoint.load(source).network
-    elif look_up("architecture", str(settings.arch), ARCHITECTURES).durations:
-        arch, source = ARCHITECTURES[str(settings.arch)], catalog.find(settings.aligner)
-        if not source.arch.durations or source.arch.mel != arch.mel:
-            raise InputError(f"{settings.aligner} has no aligner for the mel of {settings.arch}")
+        source = catalog.find_weights(settings.init, settings.arch, settings.init_vocab, settings.init_weights)
         known = source.vocabulary
-        network = checkpoint.build(arch, len(known))
-        network.durations = checkpoint.load(source).network.durations
+        network = checkpoint.load(replace(source, arch=_for_corpus(source.arch, manifest))).network
     else:
-        arch, known = ARCHITECTURES[str(settings.arch)], Vocabulary.read(settings.vocab or corpus_vocab)
+        assert config is not None
+        arch = _for_corpus(config.arch, manifest)
+        aligner = catalog.find(settings.aligner) if arch.durations else None
+        if aligner and (not aligner.arch.durations or aligner.arch.mel != arch.mel):
+            raise InputError(f"{settings.aligner} has no aligner for the mel of {settings.arch}")
+        known = aligner.vocabulary if aligner else tokens
         network = checkpoint.build(arch, len(known))
-    if manifest.tokeniser != arch.tokeniser:
+        if aligner:
+            network.durations = checkpoint.load(aligner).network.durations
+    vocabulary = tokens if settings.vocab else known.extended(tokens.tokens)
+    return _extend_embeddings(network, known, vocabulary), vocabulary
+
+
+def _for_corpus(arch: Architecture, manifest: Manifest) -> Architecture:
+    """`arch` with the corpus's tokeniser, which may differ from its own only if it was chosen for the corpus."""
+    if manifest.tokeniser != arch.tokeniser and (arch.tokeniser == "letters" or not manifest.is_tokeniser_chosen):
         raise InputError(
             f"{manifest.path} is for the {manifest.tokeniser} tokeniser, and the model uses {arch.tokeniser}: "
             "prepare it again with --for-model or --arch"
         )
-    tokens = Vocabulary.read(settings.vocab or corpus_vocab)
-    vocabulary = tokens if settings.vocab else known.extended(tokens.tokens)
-    return _extend_embeddings(network, known, vocabulary), vocabulary
+    return replace(arch, tokeniser=manifest.tokeniser)
+
+
+def _check_tokeniser(given: Vocabulary, of_corpus: Vocabulary, manifest: Manifest) -> None:
+    """Refuse a vocabulary that has the corpus's Han characters only as pinyin, or the reverse."""
+    possible = given.tokenisers()
+    if possible and manifest.tokeniser not in possible and manifest.tokeniser in of_corpus.tokenisers():
+        raise InputError(
+            f"--vocab is a {possible[0]} vocabulary, and {manifest.path} is for the {manifest.tokeniser} tokeniser: "
+            f"prepare it again with --tokenizer {possible[0]}, or train with its own vocabulary"
+        )
 
 
 def _extend_embeddings(network: Backbone, old: Vocabulary, new: Vocabulary) -> Backbone:

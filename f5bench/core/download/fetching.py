@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from f5bench.core import InputError, refuse, store
 from f5bench.core.download import hub_cache
-from f5bench.core.download.sources import File, files_of, folder, hub, table, unpacked_folder
+from f5bench.core.download.sources import File, file_at, files_of, folder, hub, is_address, table, unpacked_folder
 from f5bench.core.download.transfer import Failed, Session
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,26 @@ def fetch(names: Iterable[str]) -> None:
 
     For a data set, this gets only the index of its files. `fetch_part` gets the files that are needed.
     """
-    files, problems = _files(names), []
+    _fetch(_files(names))
+
+
+def local_file(source: str | Path) -> Path:
+    """The path of a user's file, which is downloaded once if it is on the hub.
+
+    Args:
+        source: a path, or an address of the form hf://OWNER/REPOSITORY[@REVISION]/FILE.
+
+    Example:
+        local_file("hf://SWivid/F5-TTS/F5TTS_v1_Base/vocab.txt").read_text()
+    """
+    if not is_address(source):
+        return Path(source)
+    _fetch([file := file_at(source)])
+    return file.path
+
+
+def _fetch(files: Sequence[File]) -> None:
+    problems = []
     _announce([file for file in _to_download(files) if not file.source.tree], [f for f in files if f.source.unpack])
     with Session() if _to_download(files) else nullcontext() as session:  # which takes 25 ms to make
         for file in files:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from urllib.parse import quote
 from f5bench.core import InputError, check_name, look_up, store
 
 _TEXT_SUFFIXES = (".json", ".txt", ".yaml", ".mvn")
+# pathlib makes one slash of the two.
+_ADDRESS = re.compile(r"hf:/+(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w.-]*))?/(?P<file>[^\\]*[^/\\])")
 
 
 def hub() -> str:
@@ -97,6 +100,23 @@ def files_of(name: str) -> list[File]:
     source = look_up("published file", name, table())
     (main, digest), *others = (source.files or {str(source.tree): None}).items()
     return [File(name, source, main, digest, source.bytes), *(File(name, source, *other) for other in others)]
+
+
+def is_address(source: str | Path) -> bool:
+    return str(source).startswith("hf:/")
+
+
+def file_at(address: str | Path) -> File:
+    """The file at hf://OWNER/REPOSITORY[@REVISION]/FILE. A published file keeps its pinned revision and digest."""
+    parts = _ADDRESS.fullmatch(str(address))
+    if not parts or {"", ".", ".."} & set(parts["file"].split("/")):
+        raise InputError(f"{address} is not an address of the form hf://OWNER/REPOSITORY/FILE")
+    repo, revision, remote = parts.groups()
+    for name, source in table().items():
+        if source.repo == repo and remote in source.files and revision in (None, source.revision):
+            return next(file for file in files_of(name) if file.remote == remote)
+    name = Path("hub", repo, revision or "main", remote).parent.as_posix()
+    return File(name, Source({remote: None}, repo=repo, revision=revision, unconfirmed=True), remote)
 
 
 def name_of(digest: str) -> str | None:

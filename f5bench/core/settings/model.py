@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from f5bench.core.errors import InputError
-from f5bench.core.settings.base import SettingError, Settings, StrPath, setting
+from f5bench.core.settings.base import Many, SettingError, Settings, StrPath, setting
 
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
+TOKENIZERS = ("pinyin", "char")
+AUTO = "auto"  # in a repeated option, it keeps one model's default
+_ARCH = "A checkpoint's architecture: upstream's YAML file, or a name such as F5TTS_v1_Base."
+_VOCAB = "The checkpoint's vocabulary. By default it is vocab.txt beside the file, or else the published one."
+_TOKENIZER = "How the model reads Han characters. By default the vocabulary decides, or else the architecture."
+_VOCODER = "vocos, bigvgan, griffin_lim, or a Vocos or BigVGAN folder. By default, the one that fits the model's mel."
+_EACH = "Give one for all, or one for each --model in order."
 
 
 class CheckpointOptions(Settings, heading="Model"):
-    arch: str | None = setting(None, "The architecture of a checkpoint that does not state it, such as F5TTS_v1_Base.")
-    vocab: StrPath | None = setting(
-        None, "The checkpoint's vocabulary. By default it is vocab.txt beside the file, or else the published one."
-    )
+    arch: str | None = setting(None, _ARCH)
+    vocab: StrPath | None = setting(None, _VOCAB)
+    tokenizer: str | None = setting(None, _TOKENIZER, choices=TOKENIZERS)
     weights: Sequence[str] = setting(
         (), "Which of the checkpoint's weights to use. By default the EMA, if it has one.", choices=("ema", "live")
     )
@@ -32,13 +38,22 @@ class CheckpointOptions(Settings, heading="Model"):
 
 
 class ModelOptions(CheckpointOptions, heading="Model"):
-    vocoder: str | None = setting(None, "vocos, bigvgan or griffin_lim. By default, the one that fits the model's mel.")
+    vocoder: str | None = setting(None, _VOCODER)
     precision: str = setting(
         "auto", "Of the large products. auto is fp16 on a GPU, and bf16 on a CPU that has it.", choices=PRECISIONS
     )
     compile: str = setting(
         "auto", "auto compiles the model if the run is long enough to gain.", choices=("auto", "always", "never")
     )
+
+
+class EachModelOptions(ModelOptions, heading="Model"):
+    """For a command that takes several models. `systems.specs` pairs these values with them."""
+
+    arch: Many[StrPath] = setting((), f"{_ARCH} {_EACH}", repeated=True)  # type: ignore[assignment]
+    vocab: Many[StrPath] = setting((), f"{_VOCAB} {_EACH}", repeated=True)  # type: ignore[assignment]
+    tokenizer: Many[str] = setting((), f"{_TOKENIZER} {_EACH}", choices=(*TOKENIZERS, AUTO), repeated=True)  # type: ignore[assignment]
+    vocoder: Many[StrPath] = setting((), f"{_VOCODER} {_EACH}", repeated=True)  # type: ignore[assignment]
 
 
 class DeviceOption(Settings, heading="Model"):
@@ -53,7 +68,7 @@ class DeviceOption(Settings, heading="Model"):
 class ModelsOption(Settings, heading="Model"):
     model: Sequence[str] = setting(
         (),
-        "A model's name, a checkpoint, a training run, ground-truth or resynthesis. By default it is F5TTS_v1_Base, "
-        "or f5_nano for mini.",
+        "A model's name, a checkpoint or its hf:// address, a training run, ground-truth or resynthesis. By default it "
+        "is F5TTS_v1_Base, or f5_nano for mini.",
         repeated=True,
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from f5bench.core.errors import InputError
 from f5bench.core.settings.base import Settings, setting
+from f5bench.core.settings.model import TOKENIZERS
 
 # Settings that may change when a run is resumed, since they do not alter what has been learnt so far.
 RESUMABLE = ("updates", "save_every", "keep", "sample_nfe", "logger", "workers", "recompute", "device")
@@ -19,9 +20,10 @@ class Corpus(Settings, heading="Training corpus", kw_only=False):
     )
     source: Path = setting(MISSING, "The corpus's folder, or its CSV file.")
     for_model: str | None = setting(None, "Use this model's tokeniser, and extend its vocabulary.")
-    arch: str | None = setting(None, "Use this architecture's tokeniser. By default it is F5TTS_v1_Base.")
+    arch: str | None = setting(None, "Use the tokeniser of this architecture or YAML file. By default, F5TTS_v1_Base's.")
     vocab: Path | None = setting(None, "Extend this vocabulary.")
     overlap: Sequence[str] = setting((), "Also look for this test set's texts and speakers.", repeated=True)
+    tokenizer: str | None = setting(None, "By default, the model's, but char for Japanese.", choices=TOKENIZERS)
 
 
 class Training(Settings, heading="Training", kw_only=False):
@@ -29,7 +31,7 @@ class Training(Settings, heading="Training", kw_only=False):
     init: str | None = setting(None, "Start from this model's weights, with a new schedule and update count.")
     init_weights: str | None = setting(None, "Which weights of --init. By default the EMA.", choices=("ema", "live"))
     init_vocab: Path | None = setting(None, "The vocabulary of --init, unless it is beside it or the published one.")
-    arch: str | None = setting(None, "The architecture of a new model, or of an --init that does not state it.")
+    arch: str | None = setting(None, "The architecture of a new model or of --init: a name, or upstream's YAML file.")
     vocab: Path | None = setting(None, "The vocabulary to train with. By default it is the corpus's vocab.txt.")
     aligner: str = setting("f5_nano", "A new model that has a duration predictor takes it from this model.")
     batch_frames: int = setting(3200, "Mel frames in a batch, with padding, for each process.", limits=_POSITIVE)
