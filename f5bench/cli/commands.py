@@ -7,7 +7,7 @@ from pathlib import Path
 from f5bench.core.settings.base import Settings, setting
 from f5bench.core.settings.evaluation import CaseOptions, EvalOptions, TestSetOption, Timing
 from f5bench.core.settings.judges import ClaimOption, JudgeChoice, ProtocolOption
-from f5bench.core.settings.model import CheckpointOptions, DeviceOption, ModelOptions, ModelsOption
+from f5bench.core.settings.model import CheckpointOptions, DeviceOption, EachModelOptions, ModelOptions, ModelsOption
 from f5bench.core.settings.report import ReportOptions
 from f5bench.core.settings.sampling import Sweep
 from f5bench.core.settings.speaking import CROSS_FADE, SpeakerOptions
@@ -86,7 +86,7 @@ class Checkpoint(CheckpointOptions):
 
 
 class Export(Checkpoint):
-    out: Path = setting(MISSING, "The folder for model.safetensors and vocab.txt.")
+    out: Path = setting(MISSING, "The folder for model.safetensors, model.yaml and vocab.txt.")
 
 
 class Budget(Settings, heading="Epochs"):
@@ -167,7 +167,7 @@ COMMANDS = {
     ),
     "rtf": Command(
         "Measure the latency of one utterance.",
-        (ModelsOption, ModelOptions, DeviceOption, Sweep, Timing, JsonOption, StageOptions),
+        (ModelsOption, EachModelOptions, DeviceOption, Sweep, Timing, JsonOption, StageOptions),
     ),
     "wer": Command("Score transcripts that you already have.", (Wer, JsonOption), ("file",)),
     "say": Command("Say a text of any length.", (Say, Voices, SpeakerOptions)),

@@ -19,7 +19,7 @@ from f5bench.inference.transcriber import Transcriber
 from f5bench.inference.voices import Voice
 from f5bench.model.prompting import CHARACTERS_PER_SECOND
 from f5bench.systems.flow import FlowSystem
-from f5bench.systems.specs import specs
+from f5bench.systems.specs import name_of
 
 if TYPE_CHECKING:
     from f5bench.model.synthesiser import Utterance
@@ -53,7 +53,7 @@ class Speaker:
             raise InputError(f"speaking takes one set of a model's weights, which {model} is not")
         devices.choose(asked.device)
         download.fetch(FlowSystem.downloads(spec))
-        [name] = specs([str(asked.model)], [], asked)
+        name = name_of(str(asked.model))
         self._start(FlowSystem.build(name, spec, asked)[-1], asked)  # of a training run, its last checkpoint
 
     @classmethod

@@ -1,10 +1,6 @@
 """The table of the kinds of system. To add one, write a `BaseSystem` in a file of its own and name it here."""
 
-from dataclasses import replace
-from pathlib import Path
-
 from f5bench.core import InputError, Json
-from f5bench.core.settings.model import ModelOptions
 from f5bench.core.settings.systems import SystemSpec
 from f5bench.core.types import SystemFacts
 from f5bench.systems.base import BaseSystem

@@ -72,7 +72,9 @@ def _bigvgan_mel(folder: str, config: Json) -> MelSpec:
     rate, fft, window = config["sampling_rate"], config["n_fft"], config["win_size"]
     if config.get("fmin") or config.get("fmax") not in (None, rate / 2):
         raise InputError(f"{folder} was trained with fmin or fmax, and an F5 or E2 model's mel has every frequency")
-    return MelSpec(rate, fft, config["hop_size"], config["num_mels"], "bigvgan", window=None if window == fft else window)
+    return MelSpec(
+        rate, fft, config["hop_size"], config["num_mels"], "bigvgan", window=None if window == fft else window
+    )
 
 
 def trained_on(name: str) -> MelSpec | None:
@@ -86,7 +88,8 @@ def trained_on(name: str) -> MelSpec | None:
 
 
 def _describe(mel: MelSpec) -> str:
-    return f"{mel.style} mel of {mel.bands} bands at {mel.rate} Hz, hop {mel.hop}, FFT {mel.fft}, window {mel.window_size}"
+    sizes = f"hop {mel.hop}, FFT {mel.fft}, window {mel.window_size}"
+    return f"{mel.style} mel of {mel.bands} bands at {mel.rate} Hz ({sizes})"
 
 
 def choose_vocoder(name: str | None, spec: MelSpec) -> str:

@@ -105,7 +105,7 @@ def _model(corpus: Corpus) -> tuple[Config, Vocabulary | None]:
 
 
 def _tokeniser(corpus: Corpus, model: Config, known: Vocabulary | None, sample: list[Row]) -> str:
-    """Pinyin would give kanji their Mandarin readings, so a Japanese corpus gets characters unless it is told not to."""
+    """Pinyin would give kanji their Mandarin readings, so a Japanese corpus gets characters by default."""
     if model.arch.tokeniser == "letters":
         if corpus.tokenizer:
             raise InputError("this model reads only English letters: leave out --tokenizer, or choose another model")

@@ -31,7 +31,9 @@ class RunFolder:
         self._state = folder / "resume.pt"
         self._written: list[str] = []  # this run's checkpoints; no other file is ever deleted
         source = settings.init or (settings.aligner if dataset.arch.durations else None)
-        init = source and catalog.find_weights(source, settings.arch if settings.init else None, settings.init_vocab).path
+        init = (
+            source and catalog.find_weights(source, settings.arch if settings.init else None, settings.init_vocab).path
+        )
         # These values must stay the same when the run is resumed.
         self.identity = {key: value for key, value in asdict(settings).items() if key not in RESUMABLE} | {
             "init": store.digest(init) if init else None,

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from f5bench import testsets
-from f5bench.core import store
+from f5bench.core import download, store
 from f5bench.core.settings.evaluation import TestSetSpec
 from f5bench.metrics.similarity import SpeakerSimilarity
 from f5bench.model.arch import MelSpec
@@ -115,7 +115,7 @@ def test_bigvgan_loads_with_or_without_weight_norm(normed, cli, publish):
     file = stand_ins.saved({"generator": original.state_dict()}, Path("bigvgan_generator.pt"))
     publish("bigvgan", file, Path("config.json"))
     mel = GOLDEN["mel/bigvgan"]
-    found = BigVGAN(MelSpec(style="bigvgan"), torch.device("cpu"))(mel).samples
+    found = BigVGAN(MelSpec(style="bigvgan"), torch.device("cpu"), download.fetch_file("bigvgan"))(mel).samples
     assert len(found) == 256 * len(mel)
     assert relative_error(torch.from_numpy(found), original(mel.T[None])[0, 0].detach()) < 1e-4
     options = ("--testset", "mini", "--limit", 1, "--metrics", "sim", "--out", "out")

@@ -1,5 +1,6 @@
 """The inputs that upstream and f5bench are both given. Needs neither of them."""
 
+import json
 import zlib
 from pathlib import Path
 
@@ -20,6 +21,15 @@ TOKEN_CASES = [
 SAMPLING = {"steps": 6, "cfg_strength": 2.0, "sway_sampling_coef": -1.0, "seed": 7}
 UTMOS_LENGTHS = (8000, 8320, 32_000)  # samples; the original pads an odd number of frames
 EVERY = 8  # only so many frames apart are stored
+OPTIONS_TEXT = "my brother keeps a boat"
+OPTIONS_SAMPLES, OPTIONS_FRAMES = 12_000, 49  # of the prompt, and to generate
+
+
+def describe_model(folder, model):
+    """Write the `model` section of a configuration, and a vocabulary, beside the weights."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.yaml").write_text(json.dumps({"model": model}))
+    (folder / "vocab.txt").write_text("".join(f"{token}\n" for token in " abcdefghijklmnopqrstuvwxyz"))
 
 
 def random_tensor(name, shape, scale=1.0):
@@ -32,7 +42,7 @@ def random_weights(shapes):
     weights = {}
     for name, shape in shapes.items():
         if name.endswith("inv_freq"):
-            weights[name] = 1.0 / 10000 ** (torch.arange(0, 64, 2).float() / 64)
+            weights[name] = 1.0 / 10000 ** (torch.arange(shape[0]).float() / shape[0])
         elif name.endswith("num_batches_tracked"):
             weights[name] = torch.tensor(0)
         elif len(shape) > 1:
@@ -42,16 +52,16 @@ def random_weights(shapes):
     return weights
 
 
-def training_batch():
+def training_batch(bands=100):
     """Mel, token ids from 0, hidden frames, noise and times."""
     infill_mask = torch.zeros(2, 40, dtype=torch.bool)
     infill_mask[0, 5:35] = infill_mask[1, 10:] = True
     ids = torch.arange(24).reshape(2, 12) % 7
     return (
-        random_tensor("mel", (2, 40, 100)),
+        random_tensor("mel", (2, 40, bands)),
         ids,
         infill_mask,
-        random_tensor("noise", (2, 40, 100)),
+        random_tensor("noise", (2, 40, bands)),
         torch.tensor([0.3, 0.8]),
     )
 

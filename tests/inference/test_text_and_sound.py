@@ -98,7 +98,6 @@ def test_upstreams_toml_is_read_as_saved_on_windows(tmp_path):
         'speed = 1\n[voices.a]\nref_audio = "a"\nspeed = "slow"': "line 4: .*speed.*slow",
         'ref_audio = "C:\\Users\\a.wav"': "line 1.*Windows path",
         "target_rms = 0.2": "nothing like",
-        'model_cfg = "mine.yaml"': "line 1: f5bench cannot read model_cfg(?!.*remove)",
         "a = ": "line 1",
     }.items():
         file.write_text(f"{line}\n")

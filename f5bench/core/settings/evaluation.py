@@ -8,7 +8,7 @@ from pathlib import Path
 from f5bench.core.errors import InputError
 from f5bench.core.settings.base import DEPENDS, Settings, StrPath, setting
 from f5bench.core.settings.judges import JudgeOptions, Judges
-from f5bench.core.settings.model import DeviceOption, ModelOptions, ModelsOption
+from f5bench.core.settings.model import DeviceOption, EachModelOptions, ModelsOption
 from f5bench.core.settings.report import ReportOptions
 from f5bench.core.settings.sampling import Sampling, Sweep
 from f5bench.core.settings.systems import EngineOptions, SystemSpec
@@ -99,7 +99,7 @@ class TestSetOption(Settings, heading="Test set", kw_only=False):
 
 
 class CommonEvalOptions(
-    ReportOptions, JudgeOptions, Sweep, EngineOptions, DeviceOption, ModelOptions, CaseOptions, heading="Output"
+    ReportOptions, JudgeOptions, Sweep, EngineOptions, DeviceOption, EachModelOptions, CaseOptions, heading="Output"
 ):
     out: StrPath | None = setting(None, "The folder for clips, scores and reports. By default, data/eval/<test set>.")
 

@@ -17,17 +17,10 @@ _VOCODER = "vocos, bigvgan, griffin_lim, or a Vocos or BigVGAN folder. By defaul
 _EACH = "Give one for all, or one for each --model in order."
 
 
-class CheckpointOptions(Settings, heading="Model"):
-    arch: str | None = setting(None, _ARCH)
-    vocab: StrPath | None = setting(None, _VOCAB)
-    tokenizer: str | None = setting(None, _TOKENIZER, choices=TOKENIZERS)
+class WeightsOption(Settings, heading="Model"):
     weights: Sequence[str] = setting(
         (), "Which of the checkpoint's weights to use. By default the EMA, if it has one.", choices=("ema", "live")
     )
-
-    @property
-    def vocabulary(self) -> Path | None:
-        return None if self.vocab is None else Path(self.vocab)
 
     @property
     def one_weights(self) -> str | None:
@@ -37,8 +30,17 @@ class CheckpointOptions(Settings, heading="Model"):
         return self.weights[0] if self.weights else None
 
 
-class ModelOptions(CheckpointOptions, heading="Model"):
-    vocoder: str | None = setting(None, _VOCODER)
+class CheckpointOptions(WeightsOption, heading="Model"):
+    arch: str | None = setting(None, _ARCH)
+    vocab: StrPath | None = setting(None, _VOCAB)
+    tokenizer: str | None = setting(None, _TOKENIZER, choices=TOKENIZERS)
+
+    @property
+    def vocabulary(self) -> Path | None:
+        return None if self.vocab is None else Path(self.vocab)
+
+
+class SpeedOptions(Settings, heading="Model"):
     precision: str = setting(
         "auto", "Of the large products. auto is fp16 on a GPU, and bf16 on a CPU that has it.", choices=PRECISIONS
     )
@@ -47,13 +49,17 @@ class ModelOptions(CheckpointOptions, heading="Model"):
     )
 
 
-class EachModelOptions(ModelOptions, heading="Model"):
-    """For a command that takes several models. `systems.specs` pairs these values with them."""
+class ModelOptions(SpeedOptions, CheckpointOptions, heading="Model"):
+    vocoder: str | None = setting(None, _VOCODER)
 
-    arch: Many[StrPath] = setting((), f"{_ARCH} {_EACH}", repeated=True)  # type: ignore[assignment]
-    vocab: Many[StrPath] = setting((), f"{_VOCAB} {_EACH}", repeated=True)  # type: ignore[assignment]
-    tokenizer: Many[str] = setting((), f"{_TOKENIZER} {_EACH}", choices=(*TOKENIZERS, AUTO), repeated=True)  # type: ignore[assignment]
-    vocoder: Many[StrPath] = setting((), f"{_VOCODER} {_EACH}", repeated=True)  # type: ignore[assignment]
+
+class EachModelOptions(SpeedOptions, WeightsOption, heading="Model"):
+    """`ModelOptions` for a command that takes several models. `systems.specs` pairs the values with them."""
+
+    arch: Many[StrPath] = setting((), f"{_ARCH} {_EACH}", repeated=True)
+    vocab: Many[StrPath] = setting((), f"{_VOCAB} {_EACH}", repeated=True)
+    tokenizer: Many[str] = setting((), f"{_TOKENIZER} {_EACH}", choices=(*TOKENIZERS, AUTO), repeated=True)
+    vocoder: Many[StrPath] = setting((), f"{_VOCODER} {_EACH}", repeated=True)
 
 
 class DeviceOption(Settings, heading="Model"):
