@@ -14,6 +14,13 @@ from f5bench.model.arch import ARCHITECTURES, Architecture, MelSpec
 SUFFIXES = (".yaml", ".yml")
 _GROUPS = 16  # of the position convolutions
 _SIZE = (1, 65_536)
+_TRAINING = {
+    "lr": ("optim", "learning_rate"),
+    "warmup": ("optim", "num_warmup_updates"),
+    "accumulate": ("optim", "grad_accumulation_steps"),
+    "clip": ("optim", "max_grad_norm"),
+    "batch size": ("datasets", "batch_size_per_gpu"),
+}
 
 
 class _MMDiT(Settings):
@@ -186,6 +193,17 @@ def read(path: Path) -> Config:
         return Config(replace(arch, tokeniser=model.tokenizer), True, dropout=options.dropout)
     vocab = locate(model.tokenizer_path, path) if model.tokenizer == "custom" and model.tokenizer_path else None
     return Config(arch, vocab=vocab, dropout=options.dropout)
+
+
+def training_values(path: Path) -> dict[str, float]:
+    """The numbers that a file gives for training, by the names of the options of `f5bench train`."""
+    values = store.read_yaml(path)
+    found = {
+        option: values[section].get(key)
+        for option, (section, key) in _TRAINING.items()
+        if isinstance(values.get(section), dict)
+    }
+    return {option: value for option, value in found.items() if isinstance(value, int | float)}
 
 
 def locate(name: str | Path, config: Path) -> Path:

@@ -62,9 +62,7 @@ def specs(models: list[str], folders: list[str], options: EachModelOptions) -> d
         own = {option: column[place] for option, column in columns.items()}
         spec = options.part(SystemSpec, model=model, audio=None, **own)
         if found.setdefault(model, spec) != spec:
-            raise InputError(
-                f"{model} is given twice with different options; link to it under another name"
-            )
+            raise InputError(f"{model} is given twice with different options; link to it under another name")
     found |= {folder + "/" * (folder in models): SystemSpec(audio=Path(folder)) for folder in folders}
     names = [name_of(source) for source in found]
     return {

@@ -1,11 +1,12 @@
 """The network, vocabulary and optimiser that a run begins with."""
 
+import logging
 from dataclasses import replace
 
 import torch
 from torch import nn
 
-from f5bench.core import InputError
+from f5bench.core import InputError, download
 from f5bench.core.settings.training import Training
 from f5bench.model import catalog, checkpoint, configs
 from f5bench.model.arch import Architecture
@@ -15,11 +16,27 @@ from f5bench.model.text import Vocabulary
 from f5bench.train.manifest import Manifest
 from f5bench.train.muon import Muon
 
+log = logging.getLogger(__name__)
+
+
+def _config(arch: str, settings: Training) -> configs.Config:
+    """A YAML file gives the model. The run's settings come from the options alone, so any difference is pointed out."""
+    config = configs.find(arch)
+    if config.dropout not in (None, settings.dropout):
+        raise InputError(f"{arch} has dropout {config.dropout}: give --dropout {config.dropout} too")
+    if configs.is_file(arch):
+        ours = vars(settings) | {
+            "lr": settings.peak_rate,
+            "batch size": settings.batch_samples or settings.batch_frames,
+        }
+        theirs = configs.training_values(download.local_file(arch))
+        if others := [f"{name} {ours[name]:g}, not {value:g}" for name, value in theirs.items() if value != ours[name]]:
+            log.warning("%s gives only the model. By its options, this run has %s", arch, "; ".join(others))
+    return config
+
 
 def initial_network(settings: Training, manifest: Manifest) -> tuple[Backbone, Vocabulary]:
-    config = configs.find(settings.arch) if settings.arch else None
-    if config and config.dropout not in (None, settings.dropout):
-        raise InputError(f"{settings.arch} has dropout {config.dropout}: give --dropout {config.dropout} too")
+    config = _config(settings.arch, settings) if settings.arch else None
     corpus_vocab = manifest.path.with_name("vocab.txt")
     tokens = catalog.read_vocabulary(settings.vocab or corpus_vocab)
     if settings.vocab and corpus_vocab.is_file():

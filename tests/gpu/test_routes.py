@@ -12,6 +12,7 @@ from f5bench.model.backbone import Conditioning
 from f5bench.model.flow import Route
 from f5bench.model.synthesiser import Synthesiser
 from tests.gpu.device import CUDA, Graph
+from tests.model import test_options
 from tests.support import TINY, relative_error, speak, tiny_checkpoint
 
 FASTEST = Route(packed=True, compiled=True, graphs=True)
@@ -122,3 +123,13 @@ def test_a_compiler_that_was_demanded_must_work(gpu, tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "compile", lambda *_, **__: no_compiler)
     with pytest.raises(compiling.CompileError, match="Triton is missing"):
         load("v1", tmp_path, "fp32").choose_route(compiled=True, must_compile=True)
+
+
+@pytest.mark.parametrize("number", range(9))
+def test_every_route_runs_upstreams_other_options(number, gpu, tmp_path):
+    gpu.flash_types = (torch.float32,)
+    info = test_options.described(number, tmp_path)
+    model, sampling = Synthesiser(checkpoint.load(info).network, info.vocabulary, CUDA), Sampling(nfe=8)
+    assert relative_error(solve(model, sampling, FASTEST), solve(model, sampling, Route())) < 1e-4
+    assert gpu.packed_calls
+    assert gpu.compiled_calls

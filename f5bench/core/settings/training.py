@@ -20,9 +20,7 @@ class Corpus(Settings, heading="Training corpus", kw_only=False):
     )
     source: Path = setting(MISSING, "The corpus's folder, or its CSV file.")
     for_model: str | None = setting(None, "Use this model's tokeniser, and extend its vocabulary.")
-    arch: str | None = setting(
-        None, "The architecture or YAML file to prepare for. By default, F5TTS_v1_Base."
-    )
+    arch: str | None = setting(None, "The architecture or YAML file to prepare for. By default, F5TTS_v1_Base.")
     vocab: Path | None = setting(None, "Extend this vocabulary.")
     overlap: Sequence[str] = setting((), "Also look for this test set's texts and speakers.", repeated=True)
     tokenizer: str | None = setting(None, "By default, the model's, but char for Japanese.", choices=TOKENIZERS)
