@@ -1,5 +1,6 @@
 """Load a test set. Its name is a key of `TEST_SETS`, or the path of a list or of a folder."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -113,6 +114,8 @@ def load(spec: TestSetSpec, *, recordings: bool = False) -> TestSet:
     prompts = list(dict.fromkeys(path for case in cases for path in case.voice_files))
     problems = [problem for problem in store.over_files(_prompt_problem, prompts) if problem]
     refuse("some prompts cannot be used (--data-root sets the folder of the audio)", problems)
+    absent = [str(path) for case in cases if (path := case.recording) and not os.path.isfile(path)]  # noqa: PTH113
+    refuse("some recordings do not exist (--data-root sets the folder of the audio)", absent)
     digests = {prompt: store.digest(prompt) for prompt in prompts}
     complete = whole.complete and len(cases) == len(whole.cases)
     notes = _recipe(spec.name).judge_notes

@@ -27,6 +27,7 @@ _SEEDTTS_COLUMNS = {  # by the number of cells in a row
 }
 _LIBRISPEECH_ID = re.compile(r"\d{1,9}-\d{1,9}-\d{1,9}")
 _SEEDTTS_EN_ID = re.compile(r"common_voice_en_\d+-common_voice_en_\d+")
+_AUDIO_SUFFIX = r"\.(wav|flac|mp3|m4a|ogg|opus)"
 _SPACE = re.compile(r"[\s\x00]")
 
 _Parser = Callable[[list[str], Path], Case]
@@ -226,11 +227,11 @@ def _from_fields(given: Mapping[str, str], root: Path) -> Case:
     name, text = _identifier(given["id"]), given["text"]
     if not 0 < len(name.encode()) <= _MAX_ID_BYTES or re.search(r"[/\\\x00-\x1f]", name):
         raise InputError(f"the id {name[:40]!r} must be a file name: 1 to {_MAX_ID_BYTES} bytes, with no slash")
-    if re.fullmatch(r"(?i)\S+\.(wav|flac|mp3|m4a|ogg|opus)", text):
+    if re.fullmatch(rf"(?i)\S+{_AUDIO_SUFFIX}", text):
         raise InputError(f"the file name {text[:80]!r} stands where the text to say goes")
     paths = ("prompt_audio", "recording", "sim_reference")
     prompt, recording, reference = (_path(root, given[key]) if given.get(key) else None for key in paths)
-    if recording and not _if_present(recording):
+    if recording and not (re.fullmatch(rf"(?i){_AUDIO_SUFFIX}", recording.suffix) or _if_present(recording)):
         raise InputError(f"{given['recording'][:80]!r} stands where the recording's path goes, but is not in {root}")
     speaker = given.get("speaker") or given.get("sim_reference") or given.get("prompt_audio") or name
     extra = {field_name(key): value for key, value in given.items() if key and value and key not in _FIELDS}

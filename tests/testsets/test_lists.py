@@ -220,3 +220,10 @@ def test_only_the_published_rows_are_librispeech_pc(real_data, tmp_path):
     name = "librispeech_pc_test_clean_cross_sentence.lst"
     (tmp_path / name).write_text((real_data / name).read_text().replace("Bill", "Jill"))
     assert not recipes.librispeech_pc(tmp_path).complete
+
+
+def test_an_absent_recording_stops_an_evaluation_but_not_the_reading_of_its_list(tmp_path):
+    (path := tmp_path / "list.csv").write_text("id,text,recording\na,Good morning to you.,gone.wav\n")
+    assert testsets.listed(str(path), None).cases[0].recording == tmp_path / "gone.wav"
+    with pytest.raises(InputError, match=r"(?s)recordings do not exist.*gone\.wav"):
+        testsets.load(TestSetSpec(str(path)))
