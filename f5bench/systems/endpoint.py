@@ -142,9 +142,10 @@ class Endpoint(ExternalEngine):
     def _shows_no_secret(record: logging.LogRecord) -> bool:
         return without_credentials(record.getMessage()) == record.getMessage()
 
-    def _shown(self, text: str) -> str:
+    def _shown(self, text: str, authorization: str = "") -> str:
         """A server's error message may repeat the key."""
-        for secret in filter(None, [api_key(self._spec), self._url.password, *keys_in(str(self._url))]):
+        secrets = [authorization.partition(" ")[2], api_key(self._spec), self._url.password, *keys_in(str(self._url))]
+        for secret in filter(None, secrets):
             text = text.replace(secret, "***")
         return without_credentials(" ".join(text.split()))[:_SHOWN_CHARACTERS]
 
@@ -192,7 +193,8 @@ class Endpoint(ExternalEngine):
 
     def _refusal(self, response: httpx2.Response) -> InputError:
         status, said = response.status_code, next(response.iter_raw(_ERROR_BYTES), b"").decode(errors="replace")
-        message = f"the endpoint answered {status} {self._shown(f'{response.reason_phrase} {said}')}"
+        shown = self._shown(f"{response.reason_phrase} {said}", response.request.headers.get("Authorization", ""))
+        message = f"the endpoint answered {status} {shown}"
         if status in (401, 403) and not api_key(self._spec):
             message += "; no key was sent, and --api-key-env names the variable that holds one"
         if status in (408, 429) or response.is_server_error:

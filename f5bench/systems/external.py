@@ -11,7 +11,7 @@ from f5bench.systems.base import BaseSystem, Output, Timed
 
 _TRIALS = 5  # an engine that fails on this many cases, from the shortest to the longest, is taken to be broken
 _MOST_FILES = 1000  # of a folder whose content counts as part of an engine
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+_PASSWORD = re.compile(r"(?<=://)[^/]*@")
 _KEY = re.compile(
     r"(?<=[?&])(([\w-]*(api|access|auth|subscription)[-_]?)?(key|token)|\w*secret|sig|signature|password|auth|code)"
     r"=(?P<value>[^&\s'\"]*)",

@@ -184,10 +184,10 @@ def test_no_secret_is_stored_or_shown(cli, cases, api, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG, "httpx2")
     with_password = api.url.replace("//", "//me:s3cret@") + "?api-version=2&api_key=s3cret-query"
     words = ["--endpoint", api.url, "--api-key-env", "MY_KEY", "--endpoint", with_password, "--api-key-env", ""]
-    api.statuses += [200, 200, 401]
+    api.statuses += [200, 200, 401, 200, 200, 200, 401]
     shown = cli(*EVAL, *words, "--allow-missing")
     assert {one["key"] for one in api.requests} == {"Bearer s3cret-key", "Basic bWU6czNjcmV0"}
-    assert "401 Unauthorized not for Bearer ***" in stored_text()
+    assert all(f"401 Unauthorized not for {scheme} ***" in stored_text() for scheme in ("Bearer", "Basic"))
     assert "s3cret" not in stored_text() + shown.out + shown.err + caplog.text
     assert "once for each --endpoint" in cli.error(*EVAL, *words[:-2])
     assert "s3cret" not in cli.error(*EVAL, "--endpoint", api.url, "--api-key-env", "s3cret")
