@@ -9,6 +9,7 @@ from f5bench import report, testsets
 from f5bench.core import Metric, System, languages, store, workers
 from f5bench.core.settings.evaluation import EvalOptions, Evaluation, TestSetSpec
 from f5bench.core.settings.judges import Judges
+from f5bench.core.settings.model import EachModelOptions
 from f5bench.core.settings.report import ReportOptions
 from f5bench.core.settings.sampling import Sweep
 from f5bench.evaluation import preflight
@@ -27,7 +28,7 @@ def plan(options: EvalOptions, *, has_own_systems: bool = False, order: Iterable
     name = str(options.testset)
     has_systems = options.model or options.audio or options.command or options.endpoint or has_own_systems
     models = options.model if has_systems else [testsets.default_model(name)]
-    ours = specs([one for one in models if not naming.is_class(one)], [*options.audio], options)
+    ours = specs([one for one in models if not naming.is_class(one)], [*options.audio], options.part(EachModelOptions))
     testset = options.part(TestSetSpec, name=name)
     return Evaluation(
         testset=testset,
