@@ -86,6 +86,14 @@ def test_the_list_says_which_rows_are_missing_and_needs_no_audio():
     assert run(wer_file("more", range(9))) == 2
 
 
+def test_the_extra_fields_of_a_list_break_imported_scores_down():
+    rows = [{"id": f"case-{at}", "text": TEXT, "recording": "gone.wav", "mood": f"m{at // 3}"} for at in range(6)]
+    Path("my.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert run(wer_file("a"), "--testset", "my.jsonl") == run(wer_file("b"), "--by", "mood") == 0
+    lines = Path("out/leaderboard.md").read_text().splitlines()
+    assert ["| 40.00" in line for line in lines if line.startswith("| m1 ")] == [True, True]
+
+
 def test_the_order_of_imports_joins_and_removals_changes_nothing():
     cases = {"a": range(3), "b": range(2, 6), "c": range(5, 7)}
     files = {name: [wer_file(name, its), sim_file(name, its)] for name, its in cases.items()}

@@ -37,8 +37,11 @@ def _cases(rows: Iterable[Row], name: str, language: str, *, complete: bool, lis
 
 def of_list(spec: TestSetSpec) -> Cases:
     """The cases of a test set. None of its audio is read or downloaded."""
-    listed = testsets.listed(spec.name, spec.root)
-    rows = [Row(case.id, case.speaker, " ".join(case.text.split()), case.published) for case in listed.cases]
+    listed = testsets.listed(spec.name, spec.root, lang=spec.lang)
+    rows = [
+        Row(case.id, case.speaker, " ".join(case.text.split()), case.published, fields=dict(case.fields))
+        for case in listed.cases
+    ]
     language = testsets.language(spec, listed.cases)
     return _cases(rows, f"{Path(spec.name).name} (imported)", language, complete=listed.complete, listed=listed)
 

@@ -60,7 +60,11 @@ def is_unverified(result: Result) -> bool:
 
 
 def _cases_of(result: Result) -> Cases:
-    return Cases(result.testset, {row.id: Row(*row[:4]) for row in result.rows}, is_list=True)
+    rows = [
+        Row(row.id, row.speaker, row.text, row.published, prompt_seconds=row.prompt_seconds, fields=row.fields)
+        for row in result.rows
+    ]
+    return Cases(result.testset, {row.id: row for row in rows}, is_list=True)
 
 
 def from_result(result: Result) -> Imported:
@@ -81,7 +85,7 @@ def _row(case: Row, own: Row | None, metrics: Collection[str]) -> Row:
     """A metric that the files lack gets the score of a failure, and is named under "lacks". The others keep theirs."""
     scores = own.scores if own else {}
     if own and scores.keys() >= set(metrics):
-        return Row(*case[:4], own.audio, scores=scores)
+        return case._replace(audio=own.audio, scores=scores)
     lacking = [name for name in metrics if name not in scores]
     failed = {name: 1.0 if name == "wer" else METRICS[name].failure_score for name in lacking}
     reason = f"no {' or '.join(map(str.upper, lacking))} in the imported files"
