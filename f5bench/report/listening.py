@@ -58,7 +58,7 @@ def _content(board: Board, out: Path) -> Json:
     """The data that the page's script shows."""
     entries, cases = _columns(board), listening_files.load(out, board.first.testset.digest)
     judges, folder = board.first.judges, board.first.environment.folder
-    own = ["prompt"] if any(entry.first.facts.is_recording for entry in entries) else ["prompt", "recording"]
+    own = ["prompt", "reference"] + ["recording"] * (not any(entry.first.facts.is_recording for entry in entries))
     own = [name for name in own if any(name in case for case in cases.values())]
     rows = []
     for at, row in enumerate(board.first.rows):

@@ -12,7 +12,8 @@ from f5bench.results.leaderboard import Board, Entry
 from f5bench.results.records import Judge
 
 _LABEL = "tab:results"
-_SUBSET, _FAILED, _MIXED = "§", "†", "‡"  # pdfLaTeX knows all three
+_SUBSET, _FAILED, _MIXED = "§", "†", "‡"
+_LATEX_MARKS = {_SUBSET: r"$\S$", _FAILED: r"$\dagger$", _MIXED: r"$\ddagger$"}  # text fonts may be bitmaps
 _ABSENT = "\N{EN DASH}"
 
 
@@ -27,8 +28,11 @@ class _Cell:
         return (f"**{text}**" if self.bold else text) + (self.mark and f"<sup>{self.mark}</sup>")
 
     def latex(self) -> str:
-        text = latex.escape(self.text)
-        return (rf"\textbf{{{text}}}" if self.bold else text) + (self.mark and rf"\textsuperscript{{{self.mark}}}")
+        text, mark = latex.escape(self.text), _LATEX_MARKS.get(self.mark, self.mark)
+        mark = mark and rf"\textsuperscript{{{mark}}}"
+        if self.text and self.mark == _FAILED:  # it takes no room, so that the digits stay aligned
+            mark = rf"\rlap{{{mark}}}"
+        return (rf"\textbf{{{text}}}" if self.bold else text) + mark
 
 
 _Lines = list[list[_Cell]]
@@ -103,7 +107,7 @@ class _Table:
         return list(filter(None, [self._ours(references=True), self._ours(references=False), self._published()]))
 
     def caption(self) -> str:
-        bold = " Bold marks the best in each column, and those that a paired test (5%) cannot tell from it."
+        bold = " Bold marks the best evaluated system, and those that a paired test (5%) cannot tell from it."
         return "Mean scores over utterances." + bold * any(entry.ranks for entry in self.entries)
 
     def _about_the_judges(self) -> Iterator[_Cell]:

@@ -21,6 +21,8 @@ def save(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
     cases, clips = {}, dict(clips)
     for case in testset.cases:
         own = {"prompt": (testset.prompts[case.prompt], case.prompt)} if case.prompt_audio else {}
+        if case.sim_reference:
+            own["reference"] = testset.prompts[case.sim_reference], case.sim_reference
         own |= {"recording": (store.digest(case.recording), case.recording)} if case.recording else {}
         clips |= dict(own.values())
         cases[case.id] = {name: {"digest": pair[0], "audio": str(pair[1].absolute())} for name, pair in own.items()}
@@ -38,7 +40,7 @@ def save(testset: TestSet, clips: dict[str, Path], out: Path) -> None:
 
 
 def load(out: Path, digest: str) -> dict[str, dict[str, dict[str, str]]]:
-    """By case id, the "audio" file and the "digest" of its "prompt" and its "recording"."""
+    """By case id, the "audio" file and the "digest" of its "prompt", its SIM "reference" and its "recording"."""
     return store.read_json(_listing(out, digest))["cases"] if _listing(out, digest).is_file() else {}
 
 
