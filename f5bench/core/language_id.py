@@ -25,6 +25,7 @@ _OTHER_LETTER = regex.compile(r"[^\P{L}\p{Han}\p{Latin}]")
 _ENGLISH_MARGIN = 5
 _MANDARIN_MARGIN = 2
 _OUTLIER_MARGIN = 7  # for a row against the language of its list, which may be a close relative
+_RUNNER_UP_MARGIN = 1  # for a list's language over the next likeliest, because Whisper is forced to hear it
 _SENTENCE_WORDS = 5  # anything shorter may be a name or a borrowed phrase
 _JOINED_TEXTS = 200
 _CHECKED_ROWS = 1000  # of each kind
@@ -64,6 +65,11 @@ def of_list(texts: Mapping[str, str]) -> str:
     )
     if not whole.confident:
         raise InputError("the texts are too short or too mixed to tell their language: give --lang, such as --lang en")
+    other = next(code for code in whole.probs if code != whole.code)
+    if whole.code not in ("en", "zh") and _log_odds(whole.probs, whole.code, other) < _RUNNER_UP_MARGIN:
+        raise InputError(
+            f"the texts could be in {name(whole.code)} ({whole.code}) or {name(other)} ({other}): give --lang"
+        )
     return whole.code
 
 

@@ -78,3 +78,8 @@ def test_an_unknown_code_is_refused(code):
     languages.check_code("de")
     with pytest.raises(InputError, match="ISO 639-1"):
         languages.check_code(code)
+
+
+def test_a_close_call_between_two_languages_asks_for_lang():
+    with pytest.raises(InputError, match=r"could be in .*Danish \(da\).*give --lang"):
+        language_id.of_list({"a": "Toget er forsinket i dag fordi det har snødd."})
