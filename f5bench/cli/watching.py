@@ -34,7 +34,6 @@ CODE = {  # by stage, the packages that it runs, besides `core`
 }
 _ASSETS = {"download": ("published.yaml",), "report": ("published_figures.csv", "listen.html")}
 _BUNDLED = catalog.BUNDLED | {"ecapa_nano": store.ASSETS / "ecapa_nano.safetensors"}
-_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".safetensors")
 _CHUNK = 1000  # files whose digest is remembered together
 
 
@@ -67,7 +66,7 @@ def _digest(files: Iterable[str | Path]) -> str:
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
-    """The files that `paths` stand for: a folder's content, a bundled model's weights, a checkpoint's vocabulary."""
+    """The files that `paths` stand for: a folder has its content, and a bundled model its weights."""
     for path in paths:
         if str(path) in _BUNDLED:
             yield _BUNDLED[str(path)]
@@ -75,8 +74,6 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
             yield from sorted(path.rglob("[!.]*"))
         else:
             yield path
-            if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
-                yield path.with_name("vocab.txt")
 
 
 def _own_files(pipeline: Profile, paths: Iterable[Path]) -> str:
@@ -112,6 +109,8 @@ def _training_inputs(pipeline: Profile) -> dict[str, object]:
     for name in pipeline.training_order:
         model = pipeline.training[name]
         corpus_paths = [path for path in named_paths(model.corpus) if path != model.corpus.source]
+        corpus_paths += catalog.side_files(model.corpus.for_model or "", model.corpus.arch)
+        beside_init = catalog.side_files(model.settings.init or "", model.settings.arch)
         inputs[f"corpus-{name}"] = [
             model.corpus,
             _corpus(model.corpus),
@@ -121,7 +120,7 @@ def _training_inputs(pipeline: Profile) -> dict[str, object]:
         inputs[f"train-{name}"] = [
             model.settings,
             inputs[f"corpus-{name}"],
-            _own_files(pipeline, named_paths(model.settings)),
+            _own_files(pipeline, named_paths(model.settings) + beside_init),
             [inputs[f"train-{source}"] for source in pipeline.trained_for(model.settings)],
         ]
     return inputs

@@ -78,9 +78,7 @@ def test_models_are_trained_in_order_and_only_new_work_is_done(dvc, write_profil
     write_profile(training=training, systems=systems, sweep={"nfe": [1, 2]})
     assert stages_run(dvc("repro")) == {"watch", "train@second", "trained", "synth@tuned", "score", "rtf", "report"}
     pairs = zip(before, rows_of("small"), strict=True)
-    assert all(
-        (old["rtf"] == new["rtf"]) == (old["system"] != "tuned@1") for old, new in pairs
-    )  # so no other clip was made again
+    assert all((old["rtf"] == new["rtf"]) == (old["system"] != "tuned@1") for old, new in pairs)
 
 
 def test_the_paper_profile_runs_on_stand_ins(dvc, cli, everything_published):

@@ -20,6 +20,7 @@ def sections(cli, tmp_path_factory):
     """A profile with a local file of every kind. `elsewhere` links to a folder outside the project."""
     Path("elsewhere").symlink_to(elsewhere := tmp_path_factory.mktemp("speech"))
     audio = [f"elsewhere/{name}.wav" for name in ("prompt", "target", "unused", "corpus")]
+    Path("vocab.txt").write_text("vocab.txt")
     for name in (*audio, "ours/model.pt", "ours/vocab.txt", "theirs/a.wav", "asr/model.bin", "start.pt", "say.py"):
         store.write(Path(name), name)
     case = {"id": "a", "text": "Hello.", "prompt_audio": "prompt.wav", "prompt_text": "Hi.", "recording": "target.wav"}
@@ -61,6 +62,7 @@ def changed(cli, write_profile, sections):
         ("elsewhere/unused.wav", set()),
         ("elsewhere/corpus.wav", TRAIN),
         ("start.pt", {"train-tuned"}),
+        ("vocab.txt", {"train-tuned"}),
         ("ours/model.pt", {"synth-ours", "rtf"}),
         ("ours/vocab.txt", {"synth-ours", "rtf"}),
         ("say.py", {"synth-program"}),
