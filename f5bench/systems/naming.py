@@ -1,6 +1,6 @@
 """From the flat options of a command or a Python call to named engines."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from f5bench.core import InputError
@@ -55,13 +55,14 @@ def _endpoints(options: EvalOptions) -> list[SystemSpec]:
             rule = "once, or once for each" if may_share else "once for each"
             raise InputError(f"give --{name.replace('_', '-')} {rule} --endpoint. There are {len(given)} for {count}")
     return [
-        SystemSpec(endpoint=url, timeout=options.timeout, **{name: _at(given, place) for name, given in values.items()})
+        SystemSpec.of({"endpoint": url, "timeout": options.timeout} | _at(values, place))
         for place, url in enumerate(options.endpoint)
     ]
 
 
-def _at(values: Sequence[str], place: int) -> str | None:
-    return values[place % len(values)] if values else None
+def _at(values: Mapping[str, Sequence[str]], place: int) -> dict[str, str]:
+    """The settings of the endpoint at `place`. A single value is for every endpoint."""
+    return {name: given[place % len(given)] for name, given in values.items() if given}
 
 
 def _default_name(spec: SystemSpec) -> str:
