@@ -107,13 +107,14 @@ def checkpoints(model: str) -> list[str]:
     return [str(file) for file in files]
 
 
-def _beside(model: str, *names: str) -> Path | None:
-    """The first of these files that lies beside a checkpoint on this machine."""
-    return next((file for name in names if (file := Path(model).with_name(name)).is_file()), None)
+def _beside(model: str, name: str) -> Path | None:
+    return file if (file := Path(model).with_name(name)).is_file() else None
 
 
 def _config_beside(model: str) -> Path | None:
-    return _beside(model, *(f"{stem}{suffix}" for stem in (Path(model).stem, "config") for suffix in configs.SUFFIXES))
+    """A file of such a name may belong to another program. It counts only if it names a backbone."""
+    files = (_beside(model, f"{stem}{suffix}") for stem in (Path(model).stem, "config") for suffix in configs.SUFFIXES)
+    return next((file for file in files if file and configs.names_backbone(file)), None)
 
 
 def _config(model: str, arch: str | None) -> Config | None:

@@ -141,6 +141,13 @@ def is_file(arch: str) -> bool:
     return Path(arch).suffix.lower() in SUFFIXES
 
 
+def names_backbone(path: Path) -> bool:
+    try:
+        return "backbone" in store.read_yaml(path)["model"]
+    except (InputError, LookupError, TypeError):
+        return False
+
+
 def find(arch: str) -> Config:
     """Look up an architecture.
 

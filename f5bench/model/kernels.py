@@ -38,7 +38,8 @@ def upcast_call(function: Callable[..., Tensor], x: Tensor, *others: Tensor | No
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if ONEDNN_FP32 and x.dtype == torch.float32 and _sampling_on_cpu(x):
+    # The compiler takes oneDNN's operator only with constant weights, and all blocks share the compiled code.
+    if ONEDNN_FP32 and x.dtype == torch.float32 and _sampling_on_cpu(x) and not torch.compiler.is_compiling():
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return F.linear(x, weight, bias)
 

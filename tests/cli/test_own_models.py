@@ -109,6 +109,13 @@ def test_the_tokeniser_follows_the_vocabulary(extra, stated, asked, expected, cl
     )
 
 
+def test_another_programs_file_beside_the_weights_is_not_an_architecture(cli):
+    model = weights("model.pt", config("mine.yaml"))
+    store.write(Path("config.yaml"), "backbone: {class_path: vocos.models.VocosBackbone}")
+    assert "give --arch" in cli.error("info", model)
+    assert catalog.needed_downloads(model) == []
+
+
 def test_the_published_vocabulary_is_pinyin(real_data):
     assert Vocabulary.read(real_data / "vocab.txt").tokenisers() == ["pinyin"]
 
