@@ -81,7 +81,9 @@ class Scorer:
     def _rules(self) -> str:
         """A fingerprint of the code, libraries and labels that turn observations into results."""
         return store.fingerprint(
-            store.code_digest("evaluation/scoring.py", "metrics/**/*.py", "results/summaries.py", "stats/*.py"),
+            store.code_digest(
+                "evaluation/scoring.py", "core/languages.py", "metrics/**/*.py", "results/summaries.py", "stats/*.py"
+            ),
             _versions(_DERIVING),
             [(case.speaker, case.published, dict(case.fields)) for case in self.testset.cases],
         )
