@@ -69,7 +69,7 @@ class Architecture:
 
     @classmethod
     def from_stored(cls, values: Json) -> "Architecture":
-        return cls(**values | {"mel": MelSpec(**values["mel"])})
+        return replace(cls(**values), mel=MelSpec(**values["mel"]))
 
     @property
     def heads(self) -> int:

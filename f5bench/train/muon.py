@@ -5,6 +5,7 @@ instructions, and it takes no convolution kernels.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,7 +31,7 @@ class Muon(torch.optim.AdamW):
     """Muon for `matrices` and AdamW for `others`. Muon's updates are scaled to AdamW's RMS, at 4/3 of `lr`."""
 
     def __init__(self, matrices: Sequence[Tensor], others: Sequence[Tensor], lr: float, decay: float = 0.01) -> None:
-        muon_group: dict[str, object] = {"params": matrices, "lr": lr * 4 / 3, "weight_decay": decay}
+        muon_group: dict[str, Any] = {"params": matrices, "lr": lr * 4 / 3, "weight_decay": decay}
         super().__init__([muon_group, {"params": others}], lr, foreach=True)
 
     @torch.no_grad()
