@@ -38,7 +38,7 @@ def import_command(call: Call) -> None:
     with store.locked(asked.out):
         report.check_writable(asked.out)
         command = None if (asked.out / "scores").exists() else shlex.join(["f5bench", *call.words])
-        latest = folder.add(new, asked.out, command, asked.same_judges_as)
+        latest = folder.add(new, asked.out, command, asked.same_judges_as, options.by)
         boards = report.write_folder(latest, asked.out, command, options)
     sources = [system.identity["files"] for system in new]
     show(call, [result for result in latest if result.identity.get("files") in sources], boards)

@@ -72,7 +72,8 @@ class _Table:
 
     def _is_mixed(self, label: str) -> bool:
         """Did models that differ make the results that share this label?"""
-        own = [entry.first for entry in self.entries if entry.label == label and entry.first.sampling]
+        own = [entry.first for entry in self.entries if entry.label == label]
+        own = [result for result in own if result.sampling or result.summary.rtf]  # a folder differs for each test set
         return any(result.identity != own[0].identity for result in own)
 
     def _score(self, label: str, column: _Column) -> _Cell:
@@ -111,10 +112,10 @@ class _Table:
         return "Mean scores over utterances." + bold * any(entry.ranks for entry in self.entries)
 
     def _about_the_judges(self) -> Iterator[_Cell]:
-        judges = {(column[1], self.metric(column)[1].name): self.metric(column) for column in self.columns}
-        for cell, judge in sorted(judges.values(), key=lambda pair: pair[0].mark):
-            yield _Cell(f"{judge.title.removesuffix(' %')}: {judge.name}.", cell.mark)
-        yield from map(_Cell, dict.fromkeys(judge.note for _, judge in judges.values() if judge.note))
+        judges = sorted(map(self.metric, self.columns), key=lambda pair: pair[0].mark)
+        names = dict.fromkeys((f"{judge.title.removesuffix(' %')}: {judge.name}.", cell.mark) for cell, judge in judges)
+        yield from (_Cell(*name) for name in names)
+        yield from map(_Cell, dict.fromkeys(judge.note for _, judge in judges if judge.note))
 
     def _about_the_published(self) -> Iterator[_Cell]:
         if sources := sorted({figure.source for figures in self.figures for figure in figures}):

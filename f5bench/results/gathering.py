@@ -27,9 +27,27 @@ def _seen_from(out: Path, result: Result, folder: Path) -> Result:
     return replace(result, rows=rows, environment=replace(result.environment, folder=str(out.resolve())))
 
 
+def _earlier_join(out: Path) -> tuple[list[Path], list[str]]:
+    """The folders that were joined into `out` before, and the files of their results.
+
+    Joining reads these folders again. If one of them is gone, the copies are all that is left, so they stay.
+    """
+    if not (file := out / "scores" / "joined.json").exists():
+        return [], []
+    record = store.read_json(file)
+    folders = list(map(Path, record["folders"]))
+    all_there = all((folder / "scores" / "index.json").exists() for folder in folders)
+    return (folders, record["results"]) if all_there else ([], [])
+
+
 def _imported_in(out: Path) -> dict[str, Result]:
-    """They are gathered too, because their cases depend on the other imported results."""
-    return {name: result for name, result in files.every(out).items() if systems.is_unverified(result)}
+    """Those that were imported into `out` itself. They are gathered too, because their cases depend on the others."""
+    own = files.every(out, skipped=_earlier_join(out)[1])
+    return {name: result for name, result in own.items() if systems.is_unverified(result)}
+
+
+def _sources(folders: Sequence[Path], out: Path) -> list[Path]:
+    return list(dict.fromkeys([*_earlier_join(out)[0], *(folder.resolve() for folder in folders)]))
 
 
 def gather(folders: Sequence[Path], out: Path) -> list[Result]:
@@ -37,7 +55,7 @@ def gather(folders: Sequence[Path], out: Path) -> list[Result]:
 
     A result that is in several folders counts once. Different systems of one name get their folder's name after it.
     """
-    paths = list(dict.fromkeys(folder.resolve() for folder in folders))
+    paths = _sources(folders, out)
     if out.resolve() in paths:
         raise InputError(f"{out} is one of the folders to join, which are left unchanged; give another --out")
     found = [
@@ -74,4 +92,15 @@ def save(results: Sequence[Result], folders: Sequence[Path], out: Path, command:
             if not copy.exists():
                 with store.replacing(copy) as partial:
                     shutil.copyfile(file, partial)
-    files.exchange(_imported_in(out), results, out, command)
+    stored, imported, copies_before = files.every(out), _imported_in(out), _earlier_join(out)[1]
+    replaced = imported | {name: stored[name] for name in copies_before if name in stored}
+    listed = files.read_index(out)["results"] if (out / "scores" / "index.json").exists() else []
+    kept = {name: stored[name] for name in listed if name in stored.keys() - replaced.keys()}
+    own = {result.identity["files"] for result in imported.values()}
+    copied = [
+        files.file_name(one) for one in results if not (systems.is_unverified(one) and one.identity["files"] in own)
+    ]
+    record = {"folders": list(map(str, _sources(folders, out))), "results": copied}
+    files.exchange(replaced | kept, [*kept.values(), *results], out, command)
+    files.keep_shown(results, out)
+    store.write_json(out / "scores" / "joined.json", record)

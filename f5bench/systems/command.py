@@ -38,12 +38,12 @@ def _placeholders(arguments: Sequence[str]) -> set[str]:
 
 def _inline_code(arguments: Sequence[str]) -> Iterator[str]:
     """The arguments that a shell or Python would run, as in `sh -c CODE`."""
-    is_interpreter = False  # is the nearest word that is not an option the name of one?
+    is_interpreter = False  # has the name of one come before? Its options may have values, so it is never forgotten
     for word, following in pairwise(arguments):
-        if not word.startswith("-"):
-            is_interpreter = bool(_INTERPRETER.fullmatch(Path(word).name))
-        elif is_interpreter and re.fullmatch(r"-[a-z]*c", word):
+        if is_interpreter and re.fullmatch(r"-[a-z]*c[a-z]*", word):
             yield following
+        is_script = Path(word).suffix in (".py", ".sh") or word == "-m"  # the words after it are its own
+        is_interpreter = (is_interpreter and not is_script) or bool(_INTERPRETER.fullmatch(Path(word).name))
 
 
 def split(spec: SystemSpec) -> list[str]:

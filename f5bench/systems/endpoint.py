@@ -98,7 +98,8 @@ class Endpoint(ExternalEngine):
         return SystemFacts(
             note=f"The server was asked for the model {identity['model']} and "
             f"{'a voice for each speaker' if '{speaker}' in voice else voice}, and was not given the prompt. "
-            "Its RTF includes the network."
+            "Its RTF includes the network.",
+            audio_can_change=True,  # another server may answer at the same address
         )
 
     def __init__(self, name: str, spec: SystemSpec, evaluation: Evaluation) -> None:
@@ -109,13 +110,9 @@ class Endpoint(ExternalEngine):
 
     @property
     def identity(self) -> Json:
-        url = without_credentials(str(self._url))
-        return {"kind": self.kind, "url": url, "model": self._model, "voices": self._voices}
-
-    @property
-    def clip_identity(self) -> Json:
         """Only the name tells apart two models that were served at one address."""
-        return self.identity | {"name": self.name}
+        url = without_credentials(str(self._url))
+        return {"kind": self.kind, "url": url, "model": self._model, "voices": self._voices, "name": self.name}
 
     def problems(self, cases: Sequence[Case], sampling: Sampling) -> dict[str, str]:
         return {case.id: f"its speaker {case.speaker} has no voice" for case in cases if not self._voice(case)}

@@ -142,6 +142,7 @@ def test_a_command_is_told_the_language_and_its_clips_depend_on_it(cli, cases):
         (["--command", "cp '{out}"], "No closing quotation"),
         (["--command", "echo {text} > {out}"], "without a shell"),
         (["--command", "env bash -ec 'echo {text} {out}'"], "would be run as code"),
+        (["--command", "bash -o pipefail -c 'echo {text} {out}'"], "would be run as code"),
         (["--command", SAY, "--name", "a", "--name", "b"], "2 for 1"),
         (["--command", SAY, "--name", "f5_nano", "--model", "f5_nano"], "a name of its own"),
         (["--command", SAY, "--voice", "alloy"], "--voice once for each --endpoint"),

@@ -89,3 +89,15 @@ def test_the_sweeps_of_two_models_pair_setting_by_setting():
         saved(name, *(result(name, Sampling(nfe=nfe), cases=8) for nfe in steps))
     found = sorted((a.label, b.label) for a, b in comparison.pairs(Path("old"), Path("new")))
     assert found == [("old nfe 4", "new nfe 4"), ("old nfe 8", "new nfe 8")]
+
+
+def test_joining_again_renews_the_copies_and_keeps_the_folders_own_results():
+    saved("c", result("own", cases=4))
+    saved("p", result("tuned", cases=8, sim=0.7, weights="raw"))
+    saved("q", result("tuned", cases=8, sim=0.5))
+    for folders, expected in ((["p"], ["tuned"]), (["q"], ["tuned (p)", "tuned (q)"])):
+        assert main(["report", *folders, "--out", "c"]) == 0
+        assert labels("c") == ["own", *expected]
+    shutil.rmtree("p")
+    assert main(["report", "q", "--out", "c"]) == 0
+    assert "tuned (p)" in labels("c")

@@ -198,3 +198,11 @@ def test_real_files_of_36_systems_give_their_totals():
         wer, sim = (Path(f"{name}_{metric}.txt").read_text().split()[-1] for metric in ("wer", "sim"))
         assert (f"{round(row['wer'], 3)}%", row["sim"]) == (wer, pytest.approx(float(sim), abs=1e-12))
         assert (row["scored"], row["resampled"]) == (1088, "speakers")
+
+
+def test_two_subsets_that_share_their_ids_stay_apart_and_stay_shown():
+    for text in ("Guten Morgen.", "Bonjour tout le monde."):
+        assert run("--name", "a", wer_file("a", text=text), sim_file("a")) == 0
+    assert len({one.board_key for one in stored.load_all(Path("out"))}) == 2
+    stored.save([result("evaluated", cases=4)], Path("out"), None)
+    assert sorted(one.system for one in stored.load_all(Path("out"))) == ["a", "a", "evaluated"]

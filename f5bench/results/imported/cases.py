@@ -70,7 +70,8 @@ def _same_text(one: str, other: str) -> bool:
 
 def overlap(ones: Mapping[str, Row], others: Mapping[str, Row]) -> bool:
     """Have they an utterance in common? The id does not decide alone, since CV3-Eval's subsets use the same ids."""
-    return any(name in others and _same_text(row.text, others[name].text) for name, row in ones.items())
+    shared = [(row.text, others[name].text) for name, row in ones.items() if name in others]
+    return any(_same_text(*texts) for texts in list(filter(all, shared)) or shared)  # known texts decide, if any
 
 
 def check_fits(system: str, rows: Iterable[Row], cases: Cases) -> None:

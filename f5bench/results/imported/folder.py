@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from f5bench.core import InputError
+from f5bench.results import breakdown
 from f5bench.results.imported import cases, systems
 from f5bench.results.imported.systems import Imported
 from f5bench.results.records import Result
@@ -14,10 +15,13 @@ log = logging.getLogger(__name__)
 
 
 def _is_namesake(result: Result, new: Imported) -> bool:
-    return result.system == new.name and cases.overlap(new.rows, {row.id: row for row in result.rows})
+    rows = new.listed.rows if new.listed else new.rows
+    return result.system == new.name and cases.overlap(rows, {row.id: row for row in result.rows})
 
 
-def add(new: Sequence[Imported], out: Path, command: str | None, same_judges_as: str | None = None) -> list[Result]:
+def add(
+    new: Sequence[Imported], out: Path, command: str | None, same_judges_as: str | None = None, by: Sequence[str] = ()
+) -> list[Result]:
     """Store `new` in `out`, and return the folder's latest results. If anything is refused, nothing is written.
 
     Args:
@@ -25,6 +29,7 @@ def add(new: Sequence[Imported], out: Path, command: str | None, same_judges_as:
         out: the folder, which the caller has locked.
         command: what the leaderboard says that it was made by.
         same_judges_as: the name of a system in `out` whose judges, as the user states, also scored `new`.
+        by: what the reports will break the scores down by.
     """
     stored = files.every(out)
     namesakes = {name: one for name, one in stored.items() if any(_is_namesake(one, system) for system in new)}
@@ -38,7 +43,9 @@ def add(new: Sequence[Imported], out: Path, command: str | None, same_judges_as:
     listed = files.read_index(out)["results"] if (out / "scores" / "index.json").exists() else []
     kept = {name: stored[name] for name in listed if name in stored.keys() - changing.keys()}
     latest = [*kept.values(), *stated, *sorted(unverified, key=lambda result: result.system)]
+    breakdown.check_results(by, latest)
     files.exchange(changing | kept, latest, out, command)
+    files.keep_shown(unverified, out)
     for result in replaced.values():
         log.info("The earlier import of %s is replaced.", result.system)
     return latest

@@ -25,7 +25,7 @@ def _subject(result: Result) -> Json:
     return system | {"sampling": sampling, "testset": testset, "judges": result.judge_keys}
 
 
-def _name(result: Result) -> str:
+def file_name(result: Result) -> str:
     """It covers the failed cases, so that a result with fewer clips never replaces a fuller one."""
     clips = editable_clips(result), [row.id for row in result.rows if row.failure]
     return f"results/{result.board_key}-{store.fingerprint([*_subject(result).values()], clips)}.json"
@@ -79,19 +79,29 @@ def write_index(names: list[str], out: Path, command: str | None) -> None:
 def save(results: Sequence[Result], out: Path, command: str | None) -> None:
     """Store `results` as the latest in the folder `out`, with the `command` that made them. Earlier results stay."""
     for result in results:
-        write(result, out, _name(result))
-    write_index(list(map(_name, results)), out, command)
+        write(result, out, file_name(result))
+    write_index(list(map(file_name, results)), out, command)
 
 
 def exchange(old: Mapping[str, Result], results: Sequence[Result], out: Path, command: str | None) -> None:
     """Like `save`, and delete `old`, which is by file name. A result that has not changed is not written again."""
-    new = {_name(result): result for result in results}
+    new = {file_name(result): result for result in results}
     for name, result in new.items():
         if old.get(name) != result:
             write(result, out, name)
     write_index(list(new), out, command)
     for name in old.keys() - new.keys():
         (out / "scores" / name).unlink()
+
+
+def always_shown(out: Path) -> set[str]:
+    """The leaderboards of imported and joined results. They stay in the reports, whatever is evaluated later."""
+    return set(store.read_json(file)["boards"]) if (file := out / "scores" / "shown.json").exists() else set()
+
+
+def keep_shown(results: Sequence[Result], out: Path) -> None:
+    boards = always_shown(out) | {result.board_key for result in results}
+    store.write_json(out / "scores" / "shown.json", {"boards": sorted(boards)})
 
 
 def load(out: Path) -> list[Result]:
@@ -107,7 +117,7 @@ def command(out: Path) -> str | None:
 def earlier(like: Result, out: Path) -> Result | None:
     """The stored result that has the same system, setting, cases and judges as `like`."""
     with suppress(store.Damaged, FileNotFoundError):
-        return _read(out, _name(like))
+        return _read(out, file_name(like))
     return None
 
 
@@ -127,4 +137,4 @@ def every(out: Path, boards: Collection[str] | None = None, skipped: Collection[
 
 def others_like(latest: Sequence[Result], out: Path) -> dict[str, Result]:
     """The other stored results that have the cases and judges of any of `latest`."""
-    return every(out, {result.board_key for result in latest}, set(map(_name, latest)))
+    return every(out, {result.board_key for result in latest}, set(map(file_name, latest)))

@@ -74,8 +74,9 @@ def join(latest: Sequence[Result], others: Collection[Result]) -> list[Result]:
 
 
 def on_the_board(latest: Sequence[Result], out: Path) -> list[Result]:
-    """Every result in `out` that has the cases and judges of any of `latest`."""
-    return join(latest, files.others_like(latest, out).values())
+    """Every result in `out` that has the cases and judges of any of `latest`, or that is always shown."""
+    boards = {result.board_key for result in latest} | files.always_shown(out)
+    return join(latest, files.every(out, boards, set(map(files.file_name, latest))).values())
 
 
 def load_all(out: Path) -> list[Result]:
