@@ -83,7 +83,7 @@ def test_the_held_out_list_has_only_speakers_that_are_not_trained_on(data, tmp_p
 
 
 def test_mini_is_spoken_with_its_bundled_texts(tmp_path, monkeypatch):
-    pytest.importorskip("piper", reason="needs the piper extra")
+    pytest.importorskip("piper", reason="needs the recipes extra")
     from recipes import mini
 
     monkeypatch.setattr(mini, "VOICES", dict.fromkeys(mini.VOICES, mini.VOICES["ljspeech"]))

@@ -92,7 +92,7 @@ def test_the_sweeps_of_two_models_pair_setting_by_setting():
 
 
 def test_joining_again_renews_the_copies_and_keeps_the_folders_own_results():
-    saved("c", result("own", cases=4))
+    saved("c", result("own", cases=8))
     saved("p", result("tuned", cases=8, sim=0.7, weights="raw"))
     saved("q", result("tuned", cases=8, sim=0.5))
     for folders, expected in ((["p"], ["tuned"]), (["q"], ["tuned (p)", "tuned (q)"])):

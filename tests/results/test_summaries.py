@@ -1,4 +1,4 @@
-"""Seeded simulations. `-rP` prints the figures that docs/reports.md gives."""
+"""The means, intervals and ranks of a leaderboard."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st

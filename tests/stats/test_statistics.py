@@ -1,4 +1,4 @@
-"""Seeded simulations. `-rP` prints the figures that docs/reports.md gives."""
+"""Seeded simulations. `-rP` prints the figures that docs/statistics.md gives."""
 
 import doctest
 

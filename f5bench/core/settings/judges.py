@@ -34,7 +34,9 @@ class ClaimOption(Settings, heading="Judges"):
 
 
 class JudgeOptions(ClaimOption, ProtocolOption, JudgeChoice, heading="Judges"):
-    allow_missing: bool = setting(False, "Count a missing or broken clip as a failure, and do not stop for it.")
+    allow_missing: bool = setting(
+        False, "Count a clip that is missing, broken or cannot be made as a failure, and go on."
+    )
 
 
 class Judges(JudgeOptions):

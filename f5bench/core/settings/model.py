@@ -42,7 +42,9 @@ class CheckpointOptions(WeightsOption, heading="Model"):
 
 class SpeedOptions(Settings, heading="Model"):
     precision: str = setting(
-        "auto", "Of the large products. auto is fp16 on a GPU, and bf16 on a CPU that has it.", choices=PRECISIONS
+        "auto",
+        "The number format of the model's layers. auto is fp16 on a GPU, and bf16 on a CPU that has it.",
+        choices=PRECISIONS,
     )
     compile: str = setting(
         "auto", "auto compiles the model if the run is long enough to gain.", choices=("auto", "always", "never")
@@ -74,7 +76,7 @@ class DeviceOption(Settings, heading="Model"):
 class ModelsOption(Settings, heading="Model"):
     model: Sequence[str] = setting(
         (),
-        "A model's name, a checkpoint or its hf:// address, a training run, ground-truth or resynthesis. By default it "
-        "is F5TTS_v1_Base, or f5_nano for mini.",
+        "A model's name, a checkpoint or its hf:// address, a training run, module:Class, ground-truth or resynthesis. "
+        "By default it is F5TTS_v1_Base, or f5_nano for mini.",
         repeated=True,
     )
