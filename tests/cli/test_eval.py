@@ -282,7 +282,8 @@ def test_a_case_that_cannot_be_spoken_is_found_before_any_work(row, cause, cli, 
     shutil.copy(CASES[0].prompt_audio, "p.flac")
     write_tone(Path("short.wav"))
     Path("list.lst").write_text(f"a|{CASES[0].prompt_text}|p.flac|A good row.\n{row}")
-    assert cause in cli.error("eval", *QUICK, "--testset", "list.lst", "--model", nano, "--speaker", "ecapa_nano")
+    asked = "--testset", "list.lst", "--lang", "en", "--model", nano, "--speaker", "ecapa_nano"
+    assert cause in cli.error("eval", *QUICK, *asked)
     assert work() == (0, 0)
 
 
