@@ -151,3 +151,19 @@ def publish_everything(publish, hub, scratch, whisper):
         store.write(scratch / f"corpus/LibriSpeech/test-clean/1/2/{name}.flac", (MINI / f"{source}.flac").read_bytes())
     shutil.make_archive(scratch / "test-clean", "gztar", scratch / "corpus")
     publish("librispeech_test_clean", scratch / "test-clean.tar.gz", unpack=True)
+
+
+def seaco_paraformer_folder(folder):
+    from funasr import AutoModel
+
+    folder = paraformer_files(folder)[0].parent
+    config = store.read_yaml(folder / "config.yaml")
+    config |= {"model": "SeacoParaformer", "predictor": "CifPredictorV3", "seaco_decoder": config["decoder"]}
+    config["model_conf"] |= {"inner_dim": 16, "bias_encoder_type": "lstm", "bias_encoder_bid": False}
+    config["predictor_conf"] |= {"upsample_times": 3, "upsample_type": "cnn_blstm", "use_cif1_cnn": False}
+    config["seaco_decoder_conf"] = config["decoder_conf"] | {"use_output_layer": False, "wo_input_layer": True}
+    store.write(folder / "config.yaml", json.dumps(config))
+    config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
+    built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
+    torch.save(built.state_dict(), folder / "model.pt")
+    return folder

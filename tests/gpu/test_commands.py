@@ -159,20 +159,10 @@ def test_the_seedtts_protocols_whisper_gives_the_cpus_transcript(gpu):
 
 
 def test_seaco_paraformer_gives_the_cpus_transcript(gpu, tmp_path):
-    from funasr import AutoModel
 
     from f5bench.metrics.asr import paraformer
 
-    folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
-    config = store.read_yaml(folder / "config.yaml")
-    config |= {"model": "SeacoParaformer", "predictor": "CifPredictorV3", "seaco_decoder": config["decoder"]}
-    config["model_conf"] |= {"inner_dim": 16, "bias_encoder_type": "lstm", "bias_encoder_bid": False}
-    config["predictor_conf"] |= {"upsample_times": 3, "upsample_type": "cnn_blstm", "use_cif1_cnn": False}
-    config["seaco_decoder_conf"] = config["decoder_conf"] | {"use_output_layer": False, "wo_input_layer": True}
-    store.write(folder / "config.yaml", json.dumps(config))
-    config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
-    built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
-    torch.save(built.state_dict(), folder / "model.pt")
+    folder = stand_ins.seaco_paraformer_folder(tmp_path / "model")
     found = [paraformer.Paraformer(folder, on).transcribe([inputs.PROMPT]) for on in ("auto", "cpu")]
     assert found[0] == found[1]
     assert ["SeacoParaformer"] in gpu.together

@@ -11,7 +11,7 @@ import torch
 from faster_whisper import decode_audio
 
 from f5bench import testsets
-from f5bench.core import InputError, audio, devices, store
+from f5bench.core import InputError, audio, devices
 from f5bench.core.settings.judges import Judges
 from f5bench.metrics import wer
 from f5bench.metrics.asr import files as asr_files
@@ -183,16 +183,7 @@ def test_only_a_published_text_is_scored_exactly_as_it_is_typed(whisper):
 def test_seaco_paraformer_equals_funasrs_own_route(tmp_path):
     from funasr import AutoModel
 
-    folder = stand_ins.paraformer_files(tmp_path / "model")[0].parent
-    config = store.read_yaml(folder / "config.yaml")
-    config |= {"model": "SeacoParaformer", "predictor": "CifPredictorV3", "seaco_decoder": config["decoder"]}
-    config["model_conf"] |= {"inner_dim": 16, "bias_encoder_type": "lstm", "bias_encoder_bid": False}
-    config["predictor_conf"] |= {"upsample_times": 3, "upsample_type": "cnn_blstm", "use_cif1_cnn": False}
-    config["seaco_decoder_conf"] = config["decoder_conf"] | {"use_output_layer": False, "wo_input_layer": True}
-    store.write(folder / "config.yaml", json.dumps(config))
-    config["tokenizer_conf"]["token_list"] = str(folder / "tokens.json")
-    built, _ = AutoModel.build_model(**config, device="cpu", ncpu=torch.get_num_threads())
-    torch.save(built.state_dict(), folder / "model.pt")
+    folder = stand_ins.seaco_paraformer_folder(tmp_path / "model")
     ours = paraformer.Paraformer(folder, "cpu")
     assert type(ours.network).__name__ == "SeacoParaformer"
     found = ours.transcribe([CASES[0].recording, write_tone(tmp_path / "empty.wav", 0)])
